@@ -1,0 +1,1 @@
+"""Whole-process benchmarks against Vowpal Wabbit. Run `python -m bench --help`."""

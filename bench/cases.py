@@ -1,0 +1,40 @@
+"""Every case and its target."""
+
+from bench.checks import Accuracy, Case, Memory, Speed, StartUp
+from bench.programs import READ_JSON, STREAMLEARN, VW
+from bench.runner import Job
+
+
+def ours(suffix: str, flags: str = "") -> Job:
+    return Job(STREAMLEARN, suffix, flags)
+
+
+def vw(suffix: str, flags: str = "-b 22") -> Job:
+    return Job(VW, suffix, flags)
+
+
+CASES: dict[str, Case] = {
+    "vw": Speed(ours("vw"), vw("vw"), ratio=7, loss_no_worse=True),
+    "vw2": Speed(ours("vw2", "--format vw"), vw("vw2"), ratio=6, loss_no_worse=True),
+    "tsv": Speed(ours("tsv"), vw("vw"), ratio=6),
+    "parquet": Speed(ours("parquet"), vw("vw"), ratio=6),
+    "pairs": Speed(
+        ours("vw", "--cross *:* --bits 24 --optimizer adagrad"),
+        vw("vw", "-q :: -b 24 --adaptive -l 0.005"),
+        ratio=10,
+        divisor=10,
+    ),
+    "gzip": Speed(ours("vw.gz"), vw("vw.gz"), ratio=5),
+    "jsonl": Speed(ours("jsonl"), Job(READ_JSON, "jsonl"), ratio=1 / 1.5, divisor=5),
+    "memory-vw": Memory(ours("vw")),
+    "memory-tsv": Memory(ours("tsv")),
+    "memory-parquet": Memory(ours("parquet")),
+    "start-up": StartUp(help=0.15, warm=0.8, cold=20),
+    "criteo": Accuracy("clicks/criteo.tsv.gz", 23_897, 0.4835),
+    "avazu": Accuracy("clicks/avazu.csv.gz", 12_787, 0.4180, "--ignore id"),
+    "open-bandit": Accuracy(
+        "clicks/open-bandit.csv.gz", 10_000, 0.0295, "--ignore c0,timestamp,propensity_score"
+    ),
+    "a9a": Accuracy("a9a.libsvm.gz", 32_560, 0.3325),
+    "rcv1": Accuracy("text/rcv1.vw.gz", 1_000, 0.4290),
+}
