@@ -1,1 +1,34 @@
+"""streamlearn: a streaming click-through-rate learner for raw logs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from streamlearn.errors import DataError, ModelFileError, StreamlearnError, UsageError
+
+if TYPE_CHECKING:
+    from streamlearn.evaluation.metrics import Metrics
+    from streamlearn.learner import Learner, load
+
 __version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Learner",
+    "Metrics",
+    "ModelFileError",
+    "StreamlearnError",
+    "UsageError",
+    "load",
+]
+
+# These import Numba, so they are loaded on first use and `--help` stays quick.
+_MODULE_OF = {"Learner": "learner", "load": "learner", "Metrics": "evaluation.metrics"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'streamlearn' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"streamlearn.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,61 @@
+"""The `streamlearn` command: its subcommands, and how failures become messages and exit codes."""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+
+import click
+
+from streamlearn import __version__
+from streamlearn.cli.evaluate import evaluate
+from streamlearn.cli.inspect import inspect
+from streamlearn.cli.predict import predict
+from streamlearn.cli.train import train
+from streamlearn.errors import StreamlearnError
+
+
+@click.group(
+    commands=[train, predict, evaluate, inspect],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="streamlearn")
+def main() -> None:
+    """Learn click-through rates from raw logs, as they stream.
+
+    \b
+        zcat clicks.tsv.gz | streamlearn train -o model.npz
+        streamlearn predict -m model.npz new.tsv > predictions.txt
+    """
+
+
+def _exit_status() -> int:
+    try:
+        status = main(prog_name="streamlearn", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (StreamlearnError, OSError, MemoryError) as error:
+        cause = (
+            "out of memory; lower --bits or --threads" if isinstance(error, MemoryError) else error
+        )
+        with contextlib.suppress(OSError):
+            click.echo("\n".join([f"error: {cause}", *getattr(error, "__notes__", [])]), err=True)
+        return getattr(error, "exit_status", 1)
+    return status or 0
+
+
+def run() -> None:
+    # Nothing here needs BLAS threads, and collecting while Numba is imported costs a tenth of it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    status = _exit_status()
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)  # every file is closed; tearing Numba down would only take time

@@ -1,0 +1,153 @@
+"""What the commands that read a log share: inputs, outputs, signals, progress and the summary."""
+
+import json
+import logging
+import os
+import signal
+import stat
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+
+import click
+
+from streamlearn.cli.progress import Console, Progress
+from streamlearn.errors import DataError, UsageError
+from streamlearn.learning.model import Model
+from streamlearn.readers.blocks import Piece
+from streamlearn.readers.files import read_files
+from streamlearn.readers.follow import follow_file
+from streamlearn.readers.inputs import STDIN, Input, find_inputs
+from streamlearn.readers.schema import Purpose
+from streamlearn.running.outputs import STDOUT, LineFile, PredictionFile, RejectFile
+from streamlearn.running.run import Run, schema_for
+
+log = logging.getLogger("streamlearn")
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _identity(file: str | int) -> object:
+    """Equal for two names of one file; None for a pipe or device, which nothing can overwrite."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return os.path.realpath(file) if isinstance(file, str) else None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _refuse_unwritable(option: str, path: str, is_replaced: bool) -> None:
+    real = os.path.realpath(path)
+    needed = [path] if os.path.exists(path) else []
+    if not needed or (is_replaced and os.path.isfile(path)):
+        needed.append(os.path.dirname(real))
+    if os.path.isdir(path) or path.endswith(os.sep):
+        raise DataError(f"{option} {path} is a folder; name a file")
+    if not os.path.isdir(os.path.dirname(real)) and not os.path.exists(path):
+        raise DataError(f"{option} {path}: there is no such folder; create it first")
+    if not all(os.access(place, os.W_OK) for place in needed):
+        raise DataError(f"{option} {path} cannot be written; check its permissions")
+    if not os.path.exists(path):
+        try:  # some folders, such as those under /proc, refuse whatever their permissions say
+            os.close(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+            os.unlink(real)
+        except OSError as error:
+            raise DataError(f"{option} {path} cannot be written: {error.strerror}") from None
+
+
+class Session:
+    run: Run
+
+    def __init__(self, sources: Sequence[str], follow: bool, quiet: bool) -> None:
+        self.follow, self._quiet, self._signal = follow, quiet, 0
+        self._console = Console()
+        self.outputs: dict[str, LineFile] = {}
+        log.handlers, log.propagate = [self._console], False
+        log.setLevel(logging.WARNING if quiet else logging.INFO)
+        if follow:
+            if len(sources) != 1 or not os.path.isfile(sources[0]):
+                raise UsageError("--follow needs exactly one INPUT, a file that exists")
+            self.inputs = [Input(sources[0], sources[0])]
+        else:
+            self.inputs = find_inputs(sources or [STDIN])
+        if not sources and os.isatty(0):
+            log.info("reading rows from the terminal; end with Ctrl-D, or name an INPUT")
+
+    def check_outputs(self, outputs: Mapping[str, str | None], model: str | None) -> None:
+        """Refuse outputs that cannot be written, or that would destroy an input or each other."""
+        local = (input for input in self.inputs if input.filesystem is None)
+        taken = {_identity(input.path or 0): "an input" for input in local}
+        if model is not None:
+            taken[_identity(model)] = "the model"
+        for option, path in outputs.items():
+            if path is None:
+                continue
+            identity = _identity(1 if path in STDOUT else path)
+            if identity and identity in taken and (option, taken[identity]) != ("-o", "the model"):
+                raise UsageError(f"{option} {path} is also {taken[identity]}; choose another name")
+            taken[identity] = f"the {option} file"
+            if path not in STDOUT:
+                _refuse_unwritable(option, path, is_replaced=option in ("-o", "--checkpoint"))
+
+    def start(self, model: Model, purpose: Purpose) -> Run:
+        """From here on, a signal ends the run between two batches."""
+        self.run = Run(model, schema_for(model, purpose))
+        for number in _SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, self._on_signal)
+        return self.run
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        self._signal = self._signal or number
+        self.run.stop.set()
+
+    def write_rows(
+        self, predictions: str | None, rejects: str | None, keep: tuple[int, int] = (0, 0)
+    ) -> None:
+        """Open the files that are written as the run goes, keeping so many bytes of each."""
+        files = ("-p", PredictionFile, predictions), ("--rejects", RejectFile, rejects)
+        for (option, kind, path), size in zip(files, keep, strict=True):
+            if path is not None:
+                self.outputs[option] = file = kind(path, size, self.run.stop)
+                self.run.sinks.append(file)
+
+    def pieces(self) -> Iterator[Piece | None]:
+        if self.follow:
+            return follow_file(self.inputs[0].name, self.run.schema, self.run.position)
+        return read_files(self.inputs, self.run.schema, self.run.position)
+
+    def read(self, pieces: Iterator[Piece | None]) -> int:
+        """Run to the end. Returns the exit status: 0, or 128 + n if signal n cut the run short."""
+        run, predicting = self.run, self.run.schema.purpose is Purpose.PREDICT
+        if not self._quiet and not (predicting and sys.stdout.isatty()):
+            sizes = [input.size for input in self.inputs]
+            run.between_batches.append(Progress(run, self._console, sizes, not predicting).update)
+        try:
+            completed = run.read(pieces)
+        finally:
+            self._console.close_bar()
+        if self._signal and not self.follow and not (completed and self._read_only_files()):
+            return 128 + self._signal
+        run.check_outcome()
+        return 0
+
+    def _read_only_files(self) -> bool:
+        """Ctrl-C also kills a pipe's writer, so the end of a pipe then proves nothing."""
+        return all(input.size is not None for input in self.inputs)
+
+    def report_skipped(self) -> None:
+        for reason, count in self.run.bad_rows.by_reason().items():
+            log.warning(f"skipped {count:,} in all: {reason}")
+
+    def report(self, as_json: bool, to_stderr: bool = False) -> None:
+        metrics = self.run.metrics().as_dict()
+        self.report_skipped()
+        if as_json:
+            click.echo(json.dumps(metrics), err=to_stderr)
+            return
+        del metrics["skipped_by_reason"]
+        metrics["rows_per_second"] = round(metrics["rows_per_second"])
+        metrics["seconds"] = round(metrics["seconds"], 2)
+        for name, value in metrics.items():
+            if value is not None and (value or name != "unlabelled"):
+                shown = f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+                click.echo(f"{name.replace('_', ' '):<20}{shown}", err=to_stderr)

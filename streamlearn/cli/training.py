@@ -1,0 +1,139 @@
+"""The course of a training run: which model it starts from, and where what it learns is kept."""
+
+import contextlib
+import itertools
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streamlearn.cli.session import Session
+from streamlearn.errors import DataError, UsageError
+from streamlearn.learning.model import DivergedError, Model
+from streamlearn.readers.schema import Purpose
+from streamlearn.running.checkpoint import Checkpoint
+from streamlearn.running.outputs import STDOUT
+from streamlearn.settings import Settings
+from streamlearn.storage import model_file
+
+log = logging.getLogger("streamlearn")
+
+_LEAST_ROW_BYTES = 64  # sizes blocks, so that a checkpoint every few rows is not far off
+
+
+@dataclass
+class TrainingFiles:
+    output: str | None
+    resume: str | None
+    predictions: str | None
+    rejects: str | None
+    checkpoint: str | None
+    checkpoint_every: str | None
+
+
+def _starting_model(resume: str | None, changes: Mapping[str, Any]) -> Model:
+    if resume is not None:
+        model, _ = model_file.load(resume)
+        model.reconfigure(changes)
+        return model
+    model = Model(Settings().updated(changes))
+    if changes.get("optimizer", "auto") == "auto" and model.settings.optimizer != "bayes":
+        log.info(
+            f"for this loss and these penalties, --optimizer auto is {model.settings.optimizer}"
+        )
+    return model
+
+
+def _spare_paths(wanted: str) -> Iterator[Path]:
+    """A free name beside the model, and one in the temporary folder in case that disk is full."""
+    path = Path(wanted)
+    for folder in path.parent, Path(tempfile.gettempdir()):
+        names = (
+            f"{path.stem}.partial{number if number > 1 else ''}.npz"
+            for number in itertools.count(1)
+        )
+        yield next(folder / name for name in names if not (folder / name).exists())
+
+
+def _rescue(session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
+    """Keep what an unfinished run has learned. Returns a sentence that says where."""
+    run, wanted = session.run, files.output or files.checkpoint
+    learned = f"The {run.model.rows_learned:,} rows learned so far"
+    if checkpoint and run.is_consistent:
+        with contextlib.suppress(DataError, OSError):
+            checkpoint.save(run, session.outputs)
+            return f"{learned} are saved in {checkpoint.path}; the same command continues from it."
+    if wanted is None:
+        return f"{learned} are not saved, since there is no -o."
+    for path in _spare_paths(wanted):
+        with contextlib.suppress(DataError):
+            model_file.save(run.model, path)
+            return f"{learned} are saved in {path}; --resume takes it."
+    return f"{learned} could not be saved."
+
+
+def _open_checkpoint(session: Session, files: TrainingFiles) -> Checkpoint | None:
+    if files.checkpoint is not None:
+        every = files.checkpoint_every or "60s"
+        return Checkpoint(files.checkpoint, every, session.inputs, session.follow)
+    if files.checkpoint_every is not None:
+        raise UsageError("--checkpoint-every needs --checkpoint PATH")
+    return None
+
+
+def _continue_from(checkpoint: Checkpoint, session: Session, files: TrainingFiles) -> None:
+    run = session.run
+    checkpoint.restore(run)
+    keep = checkpoint.bytes_to_keep("-p"), checkpoint.bytes_to_keep("--rejects")
+    session.write_rows(files.predictions, files.rejects, keep)
+    learned = f"{checkpoint.path} has already learned {run.model.rows_learned:,} rows"
+    if checkpoint.is_resumed and checkpoint.has_position:
+        log.info(f"{learned}; continuing after them")
+    elif checkpoint.is_resumed:
+        log.warning(f"{learned}; a pipe has no position, so no row is skipped")
+
+    def save_if_due() -> None:
+        if checkpoint.is_due(run):
+            checkpoint.save(run, session.outputs)
+
+    run.between_batches.append(save_if_due)
+
+
+def run_training(
+    session: Session, files: TrainingFiles, changes: Mapping[str, Any], as_json: bool
+) -> int:
+    if {files.output, files.checkpoint} & {*STDOUT}:
+        raise UsageError("a model cannot go to stdout; name a file")
+    row_files = {"-p": files.predictions, "--rejects": files.rejects}
+    outputs = {"-o": files.output, "--checkpoint": files.checkpoint, **row_files}
+    session.check_outputs(outputs, files.resume)
+    checkpoint, model = _open_checkpoint(session, files), _starting_model(files.resume, changes)
+    if checkpoint:
+        model = checkpoint.model_to_train(model, row_files)
+        block_size = min(model.settings.block_size, checkpoint.every_rows * _LEAST_ROW_BYTES)
+        model.reconfigure({"block_size": int(block_size)})
+    run, rows_before = session.start(model, Purpose.TRAIN), model.rows_learned
+    if checkpoint:
+        _continue_from(checkpoint, session, files)
+    else:
+        session.write_rows(files.predictions, files.rejects)
+
+    try:
+        status = session.read(session.pieces())
+        if status == 0 and checkpoint:
+            checkpoint.save(run, session.outputs)
+        if status == 0 and files.output:
+            model_file.save(model, files.output)
+    except Exception as error:
+        if model.rows_learned > rows_before and not isinstance(error, DivergedError):
+            error.add_note(_rescue(session, files, checkpoint))
+            if isinstance(error, BrokenPipeError):
+                log.warning(f"the output was closed. {error.__notes__[-1]}")
+        raise
+    if status == 0:
+        session.report(as_json, to_stderr=bool({*row_files.values()} & {*STDOUT}))
+    elif model.rows_learned > rows_before:
+        log.warning(f"interrupted. {_rescue(session, files, checkpoint)}")
+    return status

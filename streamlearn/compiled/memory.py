@@ -1,0 +1,111 @@
+"""Loads, stores and bit counts for kernels. All honour NUMBA_BOUNDSCHECK, except `prefetch`."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from streamlearn.compiled.lanes import LanesType
+
+PADDING = 64  # spare elements after every buffer, so that a wide load near its end stays inside
+_WORD = ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    """A pointer to `count` elements from array[index] on."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck and count:
+        for reached in index, builder.add(index, index.type(count - 1)):
+            cgutils.do_boundscheck(context, builder, reached, fields.nitems)
+    return builder.gep(fields.data, [index])
+
+
+def _read(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """array[index : index + count] as lanes."""
+    lanes = LanesType(array.dtype, count.literal_value)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], lanes.count)
+        return _read(builder, address, context.get_value_type(lanes))
+
+    return lanes(array, types.intp, count), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write the lanes from array[index] on."""
+    assert lanes.dtype == array.dtype, f"cannot store {lanes} in {array}"
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], lanes.count)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, lanes), lower
+
+
+@intrinsic
+def load_word(typing: Any, data: Any, index: Any) -> Any:
+    """The eight bytes from data[index] on, as a little-endian int64; lanes of them as uint64."""
+    many = isinstance(index, LanesType)
+    result = LanesType(types.uint64, index.count) if many else types.int64
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def word_at(position: Any) -> Any:
+            return _read(builder, _address(context, builder, data, args[0], position, 8), _WORD)
+
+        if not many:
+            return word_at(args[1])
+        words = context.get_value_type(result)(None)
+        for number in map(cgutils.int32_t, range(index.count)):
+            position = builder.zext(builder.extract_element(args[1], number), _WORD)
+            words = builder.insert_element(words, word_at(position), number)
+        return words
+
+    return result(data, index if many else types.intp), lower
+
+
+@intrinsic
+def store_word(typing: Any, data: Any, index: Any, word: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, data, args[0], args[1], 8)
+        builder.store(args[2], builder.bitcast(address, _WORD.as_pointer()), align=1)
+
+    return types.void(data, types.intp, types.int64), lower
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching array[index] into the cache. Harmless at any index."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], 0)
+        flag = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, keep_close, is_data = flag(0), flag(3), flag(1)
+        pointer = builder.bitcast(address, cgutils.voidptr_t)
+        builder.call(function, [pointer, for_reading, keep_close, is_data])
+
+    return types.void(array, types.intp), lower
+
+
+@intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), lower
+
+
+@intrinsic
+def count_ones(typing: Any, word: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), lower

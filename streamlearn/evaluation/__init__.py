@@ -1,0 +1,1 @@
+"""What a run reports: metrics, and the bad rows that it skipped."""

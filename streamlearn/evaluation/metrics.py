@@ -1,0 +1,115 @@
+"""Metrics over a stream of scores, weighted by the rows' weights, in bounded memory."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamlearn.compiled import Array, kernel
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.evaluation.auc import Auc
+from streamlearn.learning import losses
+from streamlearn.learning.losses import LOSSES, Loss
+from streamlearn.rows import Targets
+
+_ROWS, _LABELLED, _WEIGHT, _LOSS, _LABEL, _PREDICTION = range(6)
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """What a run measured. A metric that does not apply is None."""
+
+    rows: int  # read and not skipped
+    skipped: int
+    loss: float | None  # the mean of the model's own loss
+    log_loss: float | None
+    auc: float | None
+    normalized_entropy: float | None  # log loss over that of always predicting the click rate
+    calibration: float | None  # predicted clicks over observed clicks
+    seconds: float
+    rows_per_second: float
+    unlabelled: int  # rows with no label or no weight: predicted, but neither learned nor measured
+    skipped_by_reason: dict[str, int]
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+@kernel
+def _add(
+    loss: Loss, scores: Array, targets: Targets, sums: Array, kept: Array, signed: Array
+) -> int:
+    """Add to the sums. Lists the labelled rows' scores and signed weights, and returns their count."""
+    count = 0
+    for r in range(len(scores)):
+        score, label = scores[r], np.float64(targets.labels[r])
+        weight = np.float64(targets.weights[r])
+        sums[_ROWS] += targets.faults[r] == 0
+        if targets.faults[r] == 0 and weight > 0 and not math.isnan(label):
+            sums[_WEIGHT] += weight
+            sums[_LOSS] += weight * losses.value(loss, score, label)
+            sums[_LABEL] += weight * label
+            sums[_PREDICTION] += weight * losses.predict(loss, score)
+            kept[count], signed[count] = score, weight * (2 * label - 1)
+            count += 1
+    sums[_LABELLED] += count
+    return count
+
+
+class Tally:
+    def __init__(self, loss: str) -> None:
+        self._loss = loss
+        self._sums = np.zeros(6)
+        self._auc = Auc()
+
+    @property
+    def rows(self) -> int:
+        return int(self._sums[_ROWS])
+
+    @property
+    def labelled(self) -> int:
+        return int(self._sums[_LABELLED])
+
+    @property
+    def loss_and_weight(self) -> tuple[float, float]:
+        """Both as sums."""
+        return float(self._sums[_LOSS]), float(self._sums[_WEIGHT])
+
+    def add(self, scores: Array, targets: Targets, scratch: Scratch) -> None:
+        kept = scratch.array("labelled scores", np.float64, len(scores))
+        signed = scratch.array("signed weights", np.float64, len(scores))
+        count = _add(LOSSES[self._loss], scores, targets, self._sums, kept, signed)
+        if count and self._loss != "squared":
+            self._auc.add(kept[:count], signed[:count])
+
+    def metrics(self, skipped: dict[str, int], seconds: float, rows_in_that_time: int) -> Metrics:
+        _, _, weight, total, clicks, predicted = self._sums.tolist()
+        loss = total / weight if weight else None
+        log_loss = entropy = calibration = None
+        if self._loss == "logistic" and weight:
+            log_loss, rate = total / weight, clicks / weight
+            calibration = predicted / clicks if clicks else None
+            if 0 < rate < 1:
+                entropy = log_loss / -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
+        return Metrics(
+            rows=self.rows,
+            skipped=sum(skipped.values()),
+            loss=loss,
+            log_loss=log_loss,
+            auc=self._auc.value(),
+            normalized_entropy=entropy,
+            calibration=calibration,
+            seconds=seconds,
+            rows_per_second=rows_in_that_time / seconds,
+            unlabelled=self.rows - self.labelled,
+            skipped_by_reason=skipped,
+        )
+
+    def state(self) -> dict[str, Array]:
+        return {"sums": self._sums, **self._auc.state()}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        self._sums[:] = state["sums"]
+        self._auc.restore(state)

@@ -1,0 +1,248 @@
+"""The cell rule: which features a table's cell gives. docs/features.md states it for users.
+
+Every cell stands for its text. Eight cells at a time take a vector path that settles plain text and
+short integers; it hands the rest to `_describe_one`, which holds the whole rule.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
+from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.hashing.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
+from streamlearn.hashing.instants import NOT_AN_INSTANT, hash_instant, scan_instant
+from streamlearn.hashing.murmur import load_spans, murmur, murmur_of_code, murmur_one
+from streamlearn.hashing.numbers import (
+    EVERY_BYTE,
+    LONGEST_SPELLING,
+    MINUS,
+    ZERO,
+    eight_digits,
+    is_digit,
+    read_number,
+    scan_decimal,
+    spell_decimal,
+    trim,
+    word_value,
+)
+from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Features, Spans
+
+# What a cell gives, and what `first` and `second` then hold.
+NOTHING, ONE, TWO = 0, 1, 2  # so many hashes
+VALUE = 3  # a hash and the bits of its float32 value
+WORDS = 4  # a range of Described.words
+LIST = 5  # a range of other cells
+FAULT = 6  # a reason from rows.py
+
+# A bin is hashed as four bytes: 0xFF, its kind (one more if the number is negative), an int16.
+_OCTAVE, _ZERO_OCTAVE, _SIXTEENTH = 0x01FF, 0x03FF, 0x04FF
+_SIXTEENTHS = 2 ** (np.arange(17) / 16)
+_HIGH_BITS = EVERY_BYTE * 0x80
+_TRUE, _FALSE, _NAN = (
+    int.from_bytes(word.rjust(8, b"\0"), "little") for word in (b"true", b"false", b"nan")
+)
+
+
+class Cells(NamedTuple):
+    text: Spans
+    seeds: Array
+    roles: Array
+
+
+class Described(NamedTuple):
+    kinds: Array
+    first: Array
+    second: Array
+    words: Array
+    spelling: Array  # room to write one canonical number or lowered word
+
+    @staticmethod
+    def reserve(scratch: Scratch, name: str, cells: int, text_bytes: int) -> "Described":
+        """Room for so many cells, of which those with the TEXT role hold `text_bytes`."""
+        return Described(
+            scratch.array(f"{name} kinds", np.uint8, cells),
+            scratch.array(f"{name} first", np.uint32, cells),
+            scratch.array(f"{name} second", np.uint32, cells),
+            scratch.array("words", np.uint32, text_bytes),
+            scratch.array("spelling", np.uint8, max(text_bytes, LONGEST_SPELLING)),
+        )
+
+
+@helper
+def _hash_bin(kind: int, negative: bool, number: int, seed: int) -> int:
+    code = splat(kind + (negative << 8) + (number << 16), np.uint32, 1)
+    return np.int64(lane(murmur_of_code(code, splat(seed, np.uint32, 1)), 0))
+
+
+@helper
+def describe_fraction(value: float, seed: int) -> tuple[int, int, int]:
+    """The sixteenth ⌊16·log₂|x|⌋ and the octave of x rounded to float32's 24 bits."""
+    pattern = (view(abs(value), np.int64) + (1 << 28)) & -(1 << 29)
+    octave = (pattern >> 52) - 1023
+    mantissa = view(pattern - (octave << 52), np.float64)
+    step = (pattern >> 48) & 15  # 16(m − 1), which is at most two below the answer
+    step += mantissa >= _SIXTEENTHS[step + 1]
+    step += mantissa >= _SIXTEENTHS[step + 1]
+    sixteenth = _hash_bin(_SIXTEENTH, value < 0, 16 * octave + step, seed)
+    return TWO, sixteenth, _hash_bin(_OCTAVE, value < 0, octave, seed)
+
+
+@helper
+def describe_value(value: float, seed: int, data: Array) -> tuple[int, int, int]:
+    """An explicit value, as a feature with an empty name."""
+    if math.isnan(value) or np.float32(value) == 0:
+        return NOTHING, 0, 0
+    if abs(value) > limits.VALUE:
+        return FAULT, BAD_VALUE if math.isinf(value) else HUGE_VALUE, 0
+    return VALUE, murmur_one(data, 0, 0, seed), np.int64(view(np.float32(value), np.uint32))
+
+
+@helper
+def _describe_one(
+    data: Array, start: int, end: int, seed: int, role: int, point_byte: int, spelling: Array
+) -> tuple[int, int, int]:
+    if role == NUMERIC:
+        return describe_value(read_number(data, start, end, point_byte), seed, data)
+    start, end = trim(data, start, end)
+    if start == end:
+        return NOTHING, 0, 0
+    length, value = 0, word_value(data, start, end)
+    if math.isnan(value):
+        return NOTHING, 0, 0
+    if value <= 1:
+        spelling[0], length = ZERO + int(value), 1
+    elif is_digit(data[start]) or data[start] == MINUS:
+        number = scan_decimal(data, start, end, point_byte)
+        if number.strict:
+            value = number.value
+            length, whole = spell_decimal(data, number, spelling)
+            if not whole and role == CELL_RULE:
+                return describe_fraction(value, seed)
+        elif end - start >= 8:
+            seconds, nanoseconds = scan_instant(data, start, end)
+            if nanoseconds != NOT_AN_INSTANT:
+                return ONE, hash_instant(seconds, nanoseconds, seed, spelling), 0
+    if length == 0:
+        return ONE, murmur_one(data, start, end - start, seed), 0
+    octave = (view(abs(value), np.int64) >> 52) - 1023 if value else 0
+    second = _hash_bin(_OCTAVE if value else _ZERO_OCTAVE, value < 0, octave, seed)
+    return TWO if role == CELL_RULE else ONE, murmur_one(spelling, 0, length, seed), second
+
+
+@helper
+def _hash_words(data: Array, start: int, end: int, seed: int, out: Described, count: int) -> int:
+    """A word is a run of letters, digits, _ and bytes past ASCII; A to Z are lowered."""
+    length = 0
+    for at in range(start, end + 1):
+        byte = data[at] if at < end else 0
+        is_letter = 0 <= (byte | 0x20) - ord("a") < 26
+        if is_letter or is_digit(byte) or byte == ord("_") or byte >= 0x80:
+            out.spelling[length] = byte | (is_letter << 5)
+            length += 1
+        elif length:
+            out.words[count] = murmur_one(out.spelling, 0, length, seed)
+            count, length = count + 1, 0
+    return count
+
+
+@inline
+def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Which cells are integers of up to 8 bytes, their octave codes, and which need a closer look."""
+    words = load_word(data, starts)
+    size = convert(where(lengths > 8, 8, where(lengths < 1, 1, lengths)), np.uint64)
+    unused = 64 - (size << 3)
+    head = convert(words, np.int32)
+    first = head & 0xFF
+    negative = first == MINUS
+    unsigned = words ^ convert(where(negative, splat(MINUS ^ ZERO, np.int32, 8), 0), np.uint64)
+    all_digits, value = eight_digits(unsigned, size)
+    padded = (where(negative, head >> 8, head) & 0xFF == ZERO) & (lengths > 1)
+    integer = all_digits & ~padded & (lengths <= 8) & (lengths > convert(negative, np.int32))
+
+    # Clearing lower bits keeps float32's rounding from reaching the next power of two.
+    octave = (view(convert(value & ~(value >> 8), np.float32), np.int32) >> 23) - 127
+    code = (octave << 16) + (convert(negative, np.int32) << 8) + _OCTAVE
+    code = view(where(value == 0, _ZERO_OCTAVE, code), np.uint32)
+
+    lowered = (words | EVERY_BYTE * 0x20) << unused
+    is_word = (lowered == _TRUE) | (lowered == _FALSE) | (lowered == _NAN)
+    below_zero = (~((words | _HIGH_BITS) - EVERY_BYTE * ZERO) & _HIGH_BITS) << unused
+    unusual = is_word | ((first <= ord("9")) & (below_zero != 0)) | ((words << unused) >> 56 <= 32)
+    if bits(lengths > 8):
+        above_colon = ((words | _HIGH_BITS) - EVERY_BYTE * (ord(":") + 1)) & _HIGH_BITS
+        last = load_word(data, where(lengths > 8, starts + lengths - 8, 0)) >> 56
+        unusual |= (lengths > 8) & ((above_colon << 8 == 0) | (last <= 32))
+    return integer, code, unusual & ~integer
+
+
+@kernel
+def describe_cells(
+    cells: Cells, count: int, point_byte: int, out: Described, base: int, words: int
+) -> int:
+    """Describe `count` cells into `out` from `base` on. Returns the new length of out.words."""
+    data = cells.text.data
+    for at in range(0, count, 8):
+        starts, lengths = load_spans(cells.text.starts, cells.text.lengths, at, count)
+        seeds, roles = load(cells.seeds, at, 8), convert(load(cells.roles, at, 8), np.int32)
+        integer, code, unusual = _classify(data, starts, lengths)
+        store(out.first, base + at, murmur(data, starts, lengths, seeds))
+        store(out.second, base + at, murmur_of_code(code, seeds))
+        kinds = convert(lengths > 0, np.int32) + convert(integer & (roles == CELL_RULE), np.int32)
+        store(out.kinds, base + at, convert(kinds, np.uint8))
+
+        pending = bits((unusual | (roles > CATEGORICAL)) & (lengths > 0))
+        while pending:
+            i = at + trailing_zeros(pending)
+            pending &= pending - 1
+            start, seed = np.int64(cells.text.starts[i]), np.int64(cells.seeds[i])
+            end = start + cells.text.lengths[i]
+            if cells.roles[i] == TEXT:
+                kind, first = WORDS, words
+                second = words = _hash_words(data, start, end, seed, out, words)
+            else:
+                kind, first, second = _describe_one(
+                    data, start, end, seed, cells.roles[i], point_byte, out.spelling
+                )
+            out.kinds[base + i], out.first[base + i], out.second[base + i] = kind, first, second
+    return words
+
+
+@inline
+def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[int, int]:
+    """Append cell i's features at entry n. Returns the next entry, and a fault or 0."""
+    kind = cells.kinds[i]
+    out.hashes[n], out.hashes[n + 1] = cells.first[i], cells.second[i]
+    store(out.values, n, splat(1, np.float32, 2))
+    store(out.fields, n, splat(field, np.int32, 2))
+    if kind <= TWO:
+        return n + kind, 0
+    if kind == VALUE:
+        out.values[n] = view(cells.second[i], np.float32)
+        return n + 1, 0
+    if kind == FAULT:
+        return n, np.int64(cells.first[i])
+    for word in range(np.int64(cells.first[i]), np.int64(cells.second[i])):
+        out.hashes[n], out.values[n], out.fields[n] = cells.words[word], 1, field
+        n += 1
+    return n, 0
+
+
+@kernel
+def emit_rows(
+    cells: Described, fields: Array, ends: Array, rows: int, out: Features, faults: Array
+) -> None:
+    """Turn cells that lie row after row, row r ending at ends[r], into features."""
+    n = start = 0
+    for row in range(rows):
+        worst = 0
+        for i in range(start, ends[row]):
+            n, fault = emit(cells, i, fields[i], out, n)
+            worst = max(worst, fault)
+        start = ends[row]
+        out.offsets[row + 1] = n
+        faults[row] = faults[row] or worst

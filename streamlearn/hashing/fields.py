@@ -1,0 +1,57 @@
+"""Fields (columns and namespaces): their names, hash seeds and roles."""
+
+import threading
+from collections.abc import Callable
+
+import mmh3
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.errors import DataError, printable
+
+# A field's role. Those before IGNORED give features.
+CELL_RULE, CATEGORICAL, NUMERIC, TEXT, IGNORED, LABEL, WEIGHT, TAG = range(8)
+
+
+def fold(name: str) -> str:
+    """A column's name as it is matched and hashed."""
+    return name.strip().casefold()
+
+
+class Fields:
+    """Numbers fields as they are met. No result depends on the numbers, only on the names."""
+
+    def __init__(self, hash_seed: int, role_of: Callable[[str], int], folds: bool) -> None:
+        self.names: list[str] = []
+        self.seeds = np.zeros(64, np.uint32)
+        self.roles = np.zeros(64, np.uint8)
+        self.folds = folds  # columns ignore case; VW's namespaces do not
+        self._hash_seed = hash_seed
+        self._role_of = role_of
+        self._numbers: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def canonical(self, name: str) -> str:
+        return fold(name) if self.folds else name
+
+    def number(self, name: str) -> int:
+        name = self.canonical(name)
+        with self._lock:
+            if name not in self._numbers:
+                self._add(name)
+            return self._numbers[name]
+
+    def _add(self, name: str) -> None:
+        number = len(self.names)
+        if number == limits.FIELDS:
+            raise DataError(
+                f"the input has more than {limits.FIELDS:,} distinct field names, such as "
+                f"'{printable(name)}'; write ids as values or in a list, not as names"
+            )
+        if number == len(self.seeds):
+            self.seeds, self.roles = np.tile(self.seeds, 2), np.tile(self.roles, 2)
+        encoded = name.encode(errors="surrogateescape")
+        self.seeds[number] = mmh3.hash(encoded, self._hash_seed, signed=False)
+        self.roles[number] = self._role_of(name)
+        self.names.append(name)
+        self._numbers[name] = number

@@ -1,0 +1,81 @@
+"""ISO 8601 dates and times as instants, so that every spelling of one moment is one value."""
+
+from streamlearn.compiled import Array, helper
+from streamlearn.compiled.memory import store_word
+from streamlearn.hashing.murmur import murmur_one
+from streamlearn.hashing.numbers import MINUS, PLUS, POINT, ZERO, is_digit
+
+_COLON = ord(":")
+NOT_AN_INSTANT = -1
+
+
+@helper
+def _two_digits(data: Array, at: int, end: int, separator: int) -> int:
+    """The two digits after `separator` (0: none) at data[at]; negative if they are not there."""
+    if separator:
+        if data[at] != separator:
+            return -10_000
+        at += 1
+    if at + 2 > end or not is_digit(data[at]) or not is_digit(data[at + 1]):
+        return -10_000
+    return (data[at] - ZERO) * 10 + (data[at + 1] - ZERO)
+
+
+@helper
+def scan_instant(data: Array, at: int, end: int) -> tuple[int, int]:
+    """Seconds since 1970 and nanoseconds, which are NOT_AN_INSTANT for other text.
+
+    The forms are a date, a time, or both with an optional zone. No zone means UTC.
+    """
+    days = 0
+    if data[at + 2] != _COLON:
+        year = _two_digits(data, at, end, 0) * 100 + _two_digits(data, at + 2, end, 0)
+        month, day = _two_digits(data, at + 4, end, MINUS), _two_digits(data, at + 7, end, MINUS)
+        if year < 1 or not 1 <= month <= 12 or not 1 <= day <= 31:
+            return 0, NOT_AN_INSTANT
+        # Years start in March here, so that the leap day comes last.
+        year, month = year - (month <= 2), (month + 9) % 12
+        days = year * 365 + year // 4 - year // 100 + year // 400
+        days += (153 * month + 2) // 5 + day - 719_469
+        if at + 10 == end:
+            return days * 86_400, 0
+        if data[at + 10] != ord("T") and data[at + 10] != ord(" "):
+            return 0, NOT_AN_INSTANT
+        at += 11
+    hour = _two_digits(data, at, end, 0)
+    minute, second = _two_digits(data, at + 2, end, _COLON), _two_digits(data, at + 5, end, _COLON)
+    if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60):
+        return 0, NOT_AN_INSTANT
+    at += 8
+    nanoseconds, place = 0, 10**8
+    if at < end and data[at] == POINT:
+        at += 1
+        while at < end and is_digit(data[at]) and place:
+            nanoseconds += (data[at] - ZERO) * place
+            place //= 10
+            at += 1
+    if at < end and data[at] == ord("Z"):
+        at += 1
+    elif at < end and (data[at] == PLUS or data[at] == MINUS):
+        sign = 1 if data[at] == PLUS else -1
+        offset = _two_digits(data, at + 1, end, 0) * 60
+        at += 3
+        if at < end:
+            at += data[at] == _COLON
+            offset += _two_digits(data, at, end, 0)
+            at += 2
+        if offset < 0:
+            return 0, NOT_AN_INSTANT
+        minute -= sign * offset
+    if at != end:
+        return 0, NOT_AN_INSTANT
+    return days * 86_400 + hour * 3600 + minute * 60 + second, nanoseconds
+
+
+@helper
+def hash_instant(seconds: int, nanoseconds: int, seed: int, spelling: Array) -> int:
+    """The hash of 0xFF, int64 seconds and int32 nanoseconds. No UTF-8 text holds 0xFF."""
+    spelling[0] = 0xFF
+    store_word(spelling, 1, seconds)
+    store_word(spelling, 9, nanoseconds)
+    return murmur_one(spelling, 0, 13, seed)

@@ -1,0 +1,182 @@
+"""Decimal numbers in text: finding their parts, their value and their one canonical spelling."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.compiled import Array, helper, inline
+from streamlearn.compiled.lanes import Lanes, convert, lane, splat
+from streamlearn.compiled.memory import load_word
+
+ZERO, POINT, MINUS, PLUS = b"0.-+"
+EVERY_BYTE = 0x0101010101010101
+_TRUE, _FALSE, _NAN, _NAN_MIXED = (
+    int.from_bytes(word, "little") for word in (b"true", b"false", b"nan", b"NaN")
+)
+_POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(310)])
+LONGEST_SPELLING = 400  # digits; enough for any float64
+
+
+class Decimal(NamedTuple):
+    """Where the parts of `[sign] digits [. digits] [e [sign] digits]` lie."""
+
+    valid: bool  # in the loose syntax of explicit values: +2, .5, 5., 007, 1E2
+    strict: bool  # in the cell rule's syntax too
+    negative: bool
+    first: int  # the first digit
+    point: int  # the end of the digits before the point
+    last: int  # the end of the digits after it
+    exponent: int
+    value: float
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return 0 <= byte - ZERO <= 9
+
+
+@inline
+def eight_digits(words: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes]:
+    """Whether the first 1 to 8 bytes of each word are all digits, and the number they spell."""
+    digits = (words ^ (EVERY_BYTE * ZERO)) << (64 - (lengths << 3))
+    all_digits = ((digits + EVERY_BYTE * 0x76) | digits) & (EVERY_BYTE * 0x80) == 0
+    pairs = ((digits << 3) + (digits << 1) + (digits >> 8)) & 0x00FF00FF00FF00FF
+    high, low = convert(pairs, np.int32), convert(pairs >> 32, np.int32)
+    high, low = (high & 0xFF) * 100 + (high >> 16), (low & 0xFF) * 100 + (low >> 16)
+    return all_digits, high * 10_000 + low
+
+
+@inline
+def digit_bytes(value: int) -> int:
+    """The eight digits of a value below 10⁸, one a byte, by halving; x // 100 = x·5243 >> 19."""
+    high = value * 109_951_163 >> 40
+    fours = high | (value - high * 10_000) << 32
+    high = (fours * 5243 >> 19) & 0x0000007F0000007F
+    twos = high | (fours - high * 100) << 16
+    high = (twos * 103 >> 10) & 0x000F000F000F000F
+    return high | (twos - high * 10) << 8
+
+
+@helper
+def scan_decimal(data: Array, start: int, end: int, point_byte: int) -> Decimal:
+    """Read data[start:end], which is not empty. `point_byte` is accepted beside the full stop."""
+    sign = data[start]
+    at = first = start + (sign == MINUS or sign == PLUS)
+    point, mantissa, scale = -1, 0, 0
+    while at < end:
+        byte = data[at]
+        if is_digit(byte):
+            if mantissa < 10**17:
+                mantissa = mantissa * 10 + (byte - ZERO)
+                scale -= point >= 0
+            else:
+                scale += point < 0
+        elif point < 0 and (byte == POINT or byte == point_byte):
+            point = at
+        else:
+            break
+        at += 1
+    last = at
+    valid = last - first > (point >= 0)
+    strict = sign != PLUS and point != first and point != last - 1
+    if point < 0:
+        point = last
+    strict &= data[first] != ZERO or point == first + 1
+    exponent = 0
+    if at < end and data[at] | 0x20 == ord("e"):
+        exponent_sign = data[at + 1]
+        signed = exponent_sign == MINUS or exponent_sign == PLUS
+        at += 1 + signed
+        valid &= at < end
+        strict &= signed
+        while at < end and is_digit(data[at]):
+            exponent = min(exponent * 10 + (data[at] - ZERO), 10**9)
+            at += 1
+        if exponent_sign == MINUS:
+            exponent = -exponent
+    valid &= at == end
+    power = _POWERS_OF_TEN[min(abs(exponent + scale), len(_POWERS_OF_TEN) - 1)]
+    value = mantissa / power if exponent + scale < 0 or mantissa == 0 else mantissa * power
+    negative = sign == MINUS
+    value = -value if negative else value
+    return Decimal(valid, valid and strict, negative, first, point, last, exponent, value)
+
+
+@inline
+def short_integer(data: Array, start: int, end: int) -> int:
+    """The value of 1 to 8 digits, without a loop; −1 for any other text."""
+    if not 0 < end - start <= 8:
+        return -1
+    word, length = splat(load_word(data, start), np.uint64, 1), splat(end - start, np.uint64, 1)
+    all_digits, value = eight_digits(word, length)
+    return lane(value, 0) if lane(all_digits, 0) else -1
+
+
+@helper
+def spell_decimal(data: Array, number: Decimal, out: Array) -> tuple[int, bool]:
+    """Write the number with no exponent, and with no fraction if it is whole.
+
+    Returns the length (0 if it would be too long) and whether the number is whole.
+    """
+    before = number.point - number.first
+    count = before + max(number.last - number.point - 1, 0)
+    leading, final = -1, -1  # the first and last digits that are not zero
+    for k in range(count):
+        if data[number.first + k + (k >= before)] != ZERO:
+            leading = k if leading < 0 else leading
+            final = k
+    if leading < 0:
+        out[0] = ZERO
+        return 1, True
+    units = before + number.exponent  # how many of the digits stand before the point
+    whole = final < units
+    low, high = min(leading, units - 1), units if whole else count
+    if high - low > LONGEST_SPELLING:
+        return 0, whole
+    out[0] = MINUS
+    length = int(number.negative)
+    for k in range(low, high):
+        if k == units:
+            out[length] = POINT
+            length += 1
+        out[length] = data[number.first + k + (k >= before)] if 0 <= k < count else ZERO
+        length += 1
+    return length, whole
+
+
+@helper
+def word_value(data: Array, start: int, end: int) -> float:
+    """1 for true and 0 for false, in any case; NaN for nan and NaN; otherwise infinity."""
+    if not 3 <= end - start <= 5:
+        return math.inf
+    mask = (1 << 8 * (end - start)) - 1
+    word = load_word(data, start) & mask
+    lowered = (word | EVERY_BYTE * 0x20) & mask
+    if lowered == _TRUE or lowered == _FALSE:
+        return 1.0 if lowered == _TRUE else 0.0
+    return math.nan if end - start == 3 and (word == _NAN or word == _NAN_MIXED) else math.inf
+
+
+@inline
+def is_space(byte: int) -> bool:
+    return byte <= 32 and (byte == 32 or byte == 9 or byte == 10 or byte == 13)
+
+
+@inline
+def trim(data: Array, start: int, end: int) -> tuple[int, int]:
+    while start < end and is_space(data[start]):
+        start += 1
+    while start < end and is_space(data[end - 1]):
+        end -= 1
+    return start, end
+
+
+@helper
+def read_number(data: Array, start: int, end: int, point_byte: int) -> float:
+    """An explicit value, label or weight: NaN if there is none, infinity if it is no number."""
+    start, end = trim(data, start, end)
+    if start == end:
+        return math.nan
+    number = scan_decimal(data, start, end, point_byte)
+    return number.value if number.valid else word_value(data, start, end)

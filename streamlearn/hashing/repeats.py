@@ -1,0 +1,59 @@
+"""Merge a feature that a row holds several times into one with the sum of the values.
+
+Optimizers size each step by the feature's value, so a word given 1,000 times must be one feature.
+"""
+
+import numpy as np
+
+from streamlearn.compiled import Array, kernel
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.rows import Features
+
+_STAMPS = 1 << 14
+
+
+def merge_repeats(features: Features, rows: int, scratch: Scratch) -> bool:
+    """Merge in place, and say whether anything was merged."""
+    entries = int(features.offsets[rows])
+    stamps = scratch.array("repeat stamps", np.uint8, _STAMPS)
+    _merge(features, rows, stamps, scratch.array("repeat index", np.int32, 4 * entries))
+    return bool(features.offsets[rows] < entries)
+
+
+@kernel
+def _merge(features: Features, rows: int, stamps: Array, index: Array) -> None:
+    offsets, hashes, values, fields = features
+    start = n = 0
+    for row in range(rows):
+        end = offsets[row + 1]
+        # A quick filter: most rows stamp no bucket twice, and are left as they are.
+        stamp, suspect = np.uint8(row % 255 + 1), False
+        if stamp == 1:
+            for bucket in range(_STAMPS):
+                stamps[bucket] = 0
+        for i in range(start, end):
+            bucket = hashes[i] & (_STAMPS - 1)
+            suspect |= stamps[bucket] == stamp
+            stamps[bucket] = stamp
+        if suspect or n != start:
+            size = 2
+            while size < 2 * (end - start):
+                size *= 2
+            for bucket in range(size):
+                index[bucket] = -1
+            for i in range(start, end):
+                bucket = hashes[i] & (size - 1)
+                while (j := index[bucket]) >= 0 and (hashes[j], fields[j]) != (
+                    hashes[i],
+                    fields[i],
+                ):
+                    bucket = (bucket + 1) & (size - 1)
+                if j >= 0:
+                    values[j] += values[i]
+                else:
+                    index[bucket] = n
+                    hashes[n], values[n], fields[n] = hashes[i], values[i], fields[i]
+                    n += 1
+        else:
+            n = end
+        start, offsets[row + 1] = end, n

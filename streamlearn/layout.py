@@ -1,0 +1,18 @@
+"""What a model remembers of its training tables, so that it reads later ones the same way."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Layout:
+    label: str | None = None
+    label_guessed: bool = False
+    columns: list[str] = field(default_factory=list)  # of the first table, in its order
+    has_header: bool = False
+    required: list[str] = field(default_factory=list)  # the feature columns of every table
+
+    def add_table(self, columns: list[str], features: list[str], has_header: bool) -> None:
+        if self.columns:
+            self.required = sorted(set(self.required) & set(features))
+        else:
+            self.columns, self.has_header, self.required = columns, has_header, sorted(features)

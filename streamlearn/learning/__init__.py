@@ -1,0 +1,1 @@
+"""Losses, optimizers, crosses, and the model that they update."""

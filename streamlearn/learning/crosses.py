@@ -1,0 +1,201 @@
+"""Feature crosses of any order, made a few rows at a time.
+
+A cross's hash is the avalanche of the sum of its features' hashes, so the order of the fields does
+not matter. Its value is the product of theirs.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled.lanes import splat
+from streamlearn.compiled.memory import load, store
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.errors import UsageError
+from streamlearn.hashing.fields import IGNORED, Fields
+from streamlearn.hashing.murmur import avalanche
+from streamlearn.hashing.spaces import CROSS
+from streamlearn.rows import HUGE_VALUE, TOO_MANY_CROSSES, Batch, Features
+from streamlearn.settings import WILDCARD
+
+_ENTRIES_A_CHUNK = 1 << 16
+
+
+class _Plan(NamedTuple):
+    """Crossed fields are ranked by name. Terms that differ only in their last field form a group."""
+
+    ranks: Array  # by field number; −1 for a field in no cross
+    rank_count: int
+    prefix_ends: Array
+    prefixes: Array  # each group's ranks but the last, in ascending order
+    run_ends: Array
+    runs: Array  # each group's last ranks, as pairs of a first and an end
+
+
+class _Work(NamedTuple):
+    starts: Array  # where each rank's features start in the two arrays below
+    hashes: Array
+    values: Array
+    picks: Array  # which feature each field of the prefix gives
+
+
+def _terms(crosses: Sequence[Sequence[str]], names: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Wildcards take distinct fields that the cross does not name."""
+    for cross in crosses:
+        named = [name for name in cross if name != WILDCARD]
+        others, wildcards = [name for name in names if name not in named], len(cross) - len(named)
+        if math.comb(len(others), wildcards) > limits.CROSSED_FEATURES:
+            raise UsageError(
+                f"--cross {':'.join(cross)} over {len(names):,} fields gives more than the limit of "
+                f"{limits.CROSSED_FEATURES:,} features a row; name the fields to cross"
+            )
+        if set(named) <= set(names):
+            yield from ((*named, *chosen) for chosen in itertools.combinations(others, wildcards))
+
+
+def _make_plan(crosses: Sequence[Sequence[str]], numbers: dict[str, int]) -> _Plan:
+    rank = {name: index for index, name in enumerate(sorted(numbers))}
+    terms = sorted(
+        {tuple(sorted(map(rank.__getitem__, term))) for term in _terms(crosses, [*rank])}
+    )
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for term in terms:
+        runs = groups.setdefault(term[:-1], [])
+        if runs and runs[-1] == term[-1]:
+            runs[-1] += 1
+        else:
+            runs += term[-1], term[-1] + 1
+    ranks = np.full(max(numbers.values(), default=0) + 1, -1)
+    ranks[list(numbers.values())] = [rank[name] for name in numbers]
+    arrays = []
+    for parts in sorted(groups), [groups[prefix] for prefix in sorted(groups)]:
+        arrays.append(np.cumsum([0, *map(len, parts)]))
+        arrays.append(np.array([*itertools.chain.from_iterable(parts)], np.int64))
+    return _Plan(ranks, len(rank), *arrays)
+
+
+@inline
+def _sort_by_rank(features: Features, row: int, plan: _Plan, work: _Work) -> float:
+    """A counting sort of the row's crossed features. Returns the largest |value| among them."""
+    starts, largest = work.starts, np.float32(0)
+    for rank in range(plan.rank_count + 2):
+        starts[rank] = 0
+    for placing in range(2):
+        for i in range(features.offsets[row], features.offsets[row + 1]):
+            field = features.fields[i]
+            rank = plan.ranks[field] if field < len(plan.ranks) else -1
+            if rank >= 0 and placing:
+                at = starts[rank + 1]
+                work.hashes[at], work.values[at] = features.hashes[i], features.values[i]
+                largest = max(largest, abs(features.values[i]))
+                starts[rank + 1] = at + 1
+            elif rank >= 0:
+                starts[rank + 2] += 1
+        if not placing:
+            for rank in range(plan.rank_count):
+                starts[rank + 2] += starts[rank + 1]
+    return largest
+
+
+@inline
+def _cross_group(plan: _Plan, group: int, work: _Work, out: Features, n: int, limit: int) -> int:
+    """Append a group's crosses, counting through its prefix like an odometer; stop past `limit`."""
+    starts, picks = work.starts, work.picks
+    first = plan.prefix_ends[group]
+    size, level = plan.prefix_ends[group + 1] - first, 0
+    picks[0] = starts[plan.prefixes[first]] - 1
+    while level >= 0:
+        picks[level] += 1
+        if picks[level] >= starts[plan.prefixes[first + level] + 1]:
+            level -= 1
+        elif level + 1 < size:
+            level += 1
+            picks[level] = max(starts[plan.prefixes[first + level]] - 1, picks[level - 1])
+        else:
+            total, product = 0, np.float32(1)
+            for k in range(size):
+                total, product = total + work.hashes[picks[k]], product * work.values[picks[k]]
+            for run in range(plan.run_ends[group], plan.run_ends[group + 1], 2):
+                low, high = (
+                    max(starts[plan.runs[run]], picks[level] + 1),
+                    starts[plan.runs[run + 1]],
+                )
+                if n + high - low > limit:
+                    return limit + 1
+                for j in range(low, high, 8):
+                    store(out.hashes, n + j - low, avalanche(load(work.hashes, j, 8) + total))
+                    store(out.values, n + j - low, load(work.values, j, 8) * product)
+                    store(out.fields, n + j - low, splat(CROSS, np.int32, 8))
+                n += max(high - low, 0)
+    return n
+
+
+@kernel
+def _cross_rows(
+    features: Features, faults: Array, row: int, end: int, plan: _Plan, work: _Work, out: Features
+) -> int:
+    """Copy rows to `out` with their crosses, until it holds a chunk. Returns the next row."""
+    n = out.offsets[row] = 0
+    while row < end and n < _ENTRIES_A_CHUNK:
+        if faults[row] == 0:
+            start = n
+            for i in range(features.offsets[row], features.offsets[row + 1]):
+                out.hashes[n], out.values[n] = features.hashes[i], features.values[i]
+                out.fields[n] = features.fields[i]
+                n += 1
+            largest, limit = _sort_by_rank(features, row, plan, work), n + limits.CROSSED_FEATURES
+            for group in range(len(plan.prefix_ends) - 1):
+                n = _cross_group(plan, group, work, out, n, limit)
+                if n > limit:
+                    faults[row], n = TOO_MANY_CROSSES, start
+                    break
+            if largest > 1:
+                for i in range(start, n):
+                    if not abs(out.values[i]) <= limits.VALUE:
+                        faults[row], n = HUGE_VALUE, start
+        row += 1
+        out.offsets[row] = n
+    return row
+
+
+class Crosser:
+    def __init__(self, crosses: Sequence[Sequence[str]], fields: Fields) -> None:
+        self._crosses = [[fields.canonical(name) for name in cross] for cross in crosses]
+        self._named = {name for cross in self._crosses for name in cross}
+        self._fields, self._fields_seen = fields, 0
+        self._numbers: dict[str, int] = {}
+        self._plan = _make_plan(self._crosses, {})
+
+    def refresh(self) -> None:
+        """Take in the fields that readers have met since."""
+        fields, before, count = self._fields, len(self._numbers), len(self._fields.names)
+        for number in range(self._fields_seen, count):
+            is_crossed = WILDCARD in self._named or fields.names[number] in self._named
+            if is_crossed and fields.roles[number] < IGNORED:
+                self._numbers[fields.names[number]] = number
+        self._fields_seen = count
+        if len(self._numbers) > before:
+            self._plan = _make_plan(self._crosses, self._numbers)
+
+    def chunks(self, batch: Batch, scratch: Scratch) -> Iterator[tuple[int, int, Features]]:
+        """Runs of rows with their crosses added. Each is overwritten by the next."""
+        plan, entries = self._plan, int(batch.features.offsets[batch.size])
+        work = _Work(
+            scratch.array("cross starts", np.int64, plan.rank_count + 2),
+            scratch.array("cross hashes", np.uint32, entries),
+            scratch.array("cross values", np.float32, entries),
+            scratch.array("cross picks", np.int64, max(map(len, self._crosses))),
+        )
+        room = _ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES
+        out, start = Features.reserve(scratch, "crossed", batch.size, room), 0
+        while start < batch.size:
+            end = _cross_rows(
+                batch.features, batch.targets.faults, start, batch.size, plan, work, out
+            )
+            yield start, end, out
+            start = end

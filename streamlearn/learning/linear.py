@@ -1,0 +1,100 @@
+"""The kernels of the linear model. Each is compiled once for every optimizer and loss in use."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled.functions import log2
+from streamlearn.compiled.lanes import bits, where
+from streamlearn.compiled.memory import load, store
+from streamlearn.learning import losses
+from streamlearn.learning.losses import Loss
+from streamlearn.learning.optimizers import contract
+from streamlearn.learning.optimizers.contract import Optimizer, Row, State
+from streamlearn.rows import Targets
+
+DIVERGED = 1e30  # no score of a sound model is this large
+
+
+class Placed(NamedTuple):
+    """The rows from `start` to `end` of a batch, as slots and signed values."""
+
+    offsets: Array
+    slots: Array
+    values: Array
+    start: int
+    end: int
+
+
+@inline
+def _row(placed: Placed, targets: Targets, r: int) -> Row:
+    base = np.float64(targets.bases[r])
+    return Row(placed.slots, placed.values, placed.offsets[r], placed.offsets[r + 1], base)
+
+
+@kernel
+def learn_rows(
+    optimizer: Optimizer, loss: Loss, state: State, placed: Placed, targets: Targets, scores: Array
+) -> int:
+    """Score each row, then learn it. Returns the first row that has diverged, or the end."""
+    for r in range(placed.start, placed.end):
+        if targets.faults[r]:
+            scores[r] = math.nan
+            continue
+        row = _row(placed, targets, r)
+        label, weight = np.float64(targets.labels[r]), np.float64(targets.weights[r])
+        if weight > 0 and not math.isnan(label):
+            scores[r] = contract.learn(optimizer, loss, state, row, label, weight)
+            state.rows[0] += 1
+            state.labels[0], state.labels[1] = (
+                min(state.labels[0], label),
+                max(state.labels[1], label),
+            )
+        else:
+            scores[r] = contract.score(optimizer, state, row)
+        if not abs(scores[r]) < DIVERGED:
+            return r
+    return placed.end
+
+
+@kernel
+def score_rows(
+    optimizer: Optimizer, state: State, placed: Placed, targets: Targets, scores: Array
+) -> int:
+    """Returns as `learn_rows` does."""
+    for r in range(placed.start, placed.end):
+        if targets.faults[r]:
+            scores[r] = math.nan
+        else:
+            row = _row(placed, targets, r)
+            for i in range(row.start + (row.end - row.start) // 2, row.end):
+                contract.fetch_ahead(optimizer, state, row, 2 * i - row.start, 0)
+            scores[r] = contract.score(optimizer, state, row)
+            if not abs(scores[r]) < DIVERGED:
+                return r
+    return placed.end
+
+
+@kernel
+def predict_rows(loss: Loss, scores: Array, predictions: Array) -> None:
+    for r in range(len(scores)):
+        predictions[r] = losses.predict(loss, scores[r])
+
+
+@kernel
+def read_coefficients(optimizer: Optimizer, state: State, slots: Array, out: Array) -> None:
+    for i in range(len(slots)):
+        out[i] = contract.coefficient(optimizer, state, np.int64(slots[i]))
+
+
+@kernel
+def compress_values(values: Array, count: int) -> None:
+    """x → ±log₂(1 + |x|) where |x| > 1, so that no raw count can dominate a row."""
+    for at in range(0, count, 8):
+        x = load(values, at, 8)
+        size = where(x < 0, 0 - x, x)
+        if bits(size > 1):
+            small = log2(1 + size)
+            store(values, at, where(size > 1, where(x < 0, 0 - small, small), x))

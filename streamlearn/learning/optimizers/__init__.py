@@ -1,0 +1,59 @@
+"""The optimizers by name, and how settings choose and configure one."""
+
+import dataclasses
+
+from streamlearn.errors import UsageError
+from streamlearn.learning.optimizers import adagrad, bayes, ftrl, normalized, sgd
+from streamlearn.learning.optimizers.contract import Optimizer, Recipe
+from streamlearn.settings import DECLARED, Settings, option
+
+RECIPES: dict[str, Recipe] = {
+    "bayes": bayes.RECIPE,
+    "normalized": normalized.RECIPE,
+    "sgd": sgd.RECIPE,
+    "adagrad": adagrad.RECIPE,
+    "ftrl": ftrl.RECIPE,
+}
+_TUNABLE = sorted({name for r in RECIPES.values() for name in r.kind._fields if name in DECLARED})
+
+
+def automatic(settings: Settings) -> str:
+    if settings.loss != "logistic":
+        return "normalized"
+    return "ftrl" if settings.l1 or settings.l2 else "bayes"
+
+
+def resolve(settings: Settings) -> Settings:
+    """Replace `auto` and defaults with what they stand for, and refuse what cannot work."""
+    is_auto = settings.optimizer == "auto"
+    name = automatic(settings) if is_auto else settings.optimizer
+    recipe, changes = RECIPES[name], {}
+    if settings.loss not in recipe.losses:
+        raise UsageError(
+            f"--optimizer {name} learns only {' and '.join(recipe.losses)} loss, not "
+            f"{settings.loss}; leave --optimizer out, or choose another"
+        )
+    for setting in _TUNABLE:
+        given = getattr(settings, setting)
+        if setting in recipe.kind._fields:
+            changes[setting] = recipe.kind._field_defaults[setting] if given is None else given
+        elif given != DECLARED[setting].default:
+            takers = [other for other, its in RECIPES.items() if setting in its.kind._fields]
+            raise UsageError(
+                f"the {name} optimizer has no {option(setting)}; leave it out, or choose "
+                f"--optimizer {' or '.join(takers)}"
+            )
+    if settings.value_scale == "auto":
+        changes["value_scale"] = "log" if is_auto and settings.loss != "squared" else "linear"
+    if name == "sgd" and changes["learning_rate"] * settings.l2 >= 1:
+        raise UsageError("with sgd, --learning-rate times --l2 must be below 1; lower one of them")
+    return dataclasses.replace(settings, optimizer=name, **changes)
+
+
+def build(settings: Settings) -> Optimizer:
+    """The optimizer of resolved settings."""
+    kind = RECIPES[settings.optimizer].kind
+    constants = {name: getattr(settings, name) for name in kind._fields if name in DECLARED}
+    if kind is normalized.Normalized:
+        constants["follows_label_scale"] = settings.loss == "squared"
+    return kind(**constants)

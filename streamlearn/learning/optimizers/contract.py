@@ -1,0 +1,124 @@
+"""What every optimizer provides, and the walks over a row that most of them share.
+
+An optimizer is a NamedTuple of constants. Its state is a table in which each slot holds a few
+numbers side by side, all zero until the slot first learns, and a short array for the whole model.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from streamlearn.compiled import Array, inline, method
+from streamlearn.compiled.memory import prefetch
+from streamlearn.hashing.spaces import INTERCEPT
+from streamlearn.learning.losses import Loss
+
+LOOKAHEAD = 64  # features; about what the memory system can fetch at once
+LARGEST_GRADIENT = np.float32(1e15)  # so that sums of squares stay finite in float32
+
+
+class State(NamedTuple):
+    table: Array
+    shared: Array  # float64 numbers of the whole model
+    rows: Array  # one int64: the rows learned so far
+    labels: Array  # the least and the greatest label learned
+
+
+class Row(NamedTuple):
+    """The features slots[start:end] with their signed values, and the score's base."""
+
+    slots: Array
+    values: Array
+    start: int
+    end: int
+    base: float
+
+
+class Optimizer(Protocol):
+    def score(self, state: State, row: Row) -> float: ...
+
+    def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
+        """Update the state, and return the score from before the update."""
+
+    def coefficient(self, state: State, slot: int) -> float:
+        """The slot's weight in the linear model."""
+
+    def width(self) -> int:
+        """How many numbers a slot holds."""
+
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+class Recipe(NamedTuple):
+    """What Python needs to know to set an optimizer up."""
+
+    kind: Any  # its class; fields named like settings are filled from them
+    dtype: type[np.floating[Any]]
+    shared: tuple[float, ...] = ()  # how State.shared starts
+    losses: tuple[str, ...] = ("logistic", "hinge", "squared")
+
+
+@method
+def score(self: Optimizer, state: State, row: Row) -> float:
+    return self.score(state, row)
+
+
+@method
+def learn(
+    self: Optimizer, loss: Loss, state: State, row: Row, label: float, weight: float
+) -> float:
+    return self.learn(loss, state, row, label, weight)
+
+
+@method
+def coefficient(self: Optimizer, state: State, slot: int) -> float:
+    return self.coefficient(state, slot)
+
+
+@method
+def width(self: Optimizer) -> int:
+    return self.width()
+
+
+@method
+def step(self: Any, state: State, slot: int, gradient: float, penalised: bool) -> None:
+    """For optimizers that use `step_each`: update one slot."""
+    self.step(state, slot, gradient, penalised)
+
+
+@inline
+def fetch_ahead(optimizer: Optimizer, state: State, row: Row, i: int, phase: int) -> None:
+    """Fetch a slot of a later row. Each of a row's two walks fetches half, so memory never idles."""
+    ahead = row.start + max(row.end - row.start, LOOKAHEAD)
+    ahead += (phase * (row.end - row.start) + i - row.start) >> 1
+    prefetch(state.table, width(optimizer) * np.int64(row.slots[min(ahead, len(row.slots) - 1)]))
+
+
+@inline
+def linear_score(optimizer: Optimizer, state: State, row: Row) -> float:
+    total = row.base + np.float64(coefficient(optimizer, state, INTERCEPT))
+    for i in range(row.start, row.end):
+        fetch_ahead(optimizer, state, row, i, 0)
+        total += coefficient(optimizer, state, np.int64(row.slots[i])) * row.values[i]
+    return total
+
+
+@inline
+def step_each(optimizer: Optimizer, state: State, row: Row, slope: float) -> None:
+    """Step each feature in turn by its gradient slope·x. The intercept is spared the penalties."""
+    step(optimizer, state, INTERCEPT, slope, False)
+    for i in range(row.start, row.end):
+        fetch_ahead(optimizer, state, row, i, 1)
+        step(optimizer, state, np.int64(row.slots[i]), slope * row.values[i], True)
+
+
+@inline
+def clip(value: float, limit: float) -> float:
+    value = value if value < limit else limit
+    return value if value > -limit else -limit
+
+
+@inline
+def shrink(weight: float, amount: float) -> float:
+    """Move a weight towards zero, and no further."""
+    return weight - clip(weight, amount)

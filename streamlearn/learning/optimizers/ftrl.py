@@ -1,0 +1,58 @@
+"""FTRL-Proximal (McMahan et al., 2013, algorithm 1), with α = learning_rate and β = ftrl_beta.
+
+    z += g − w·(√(n + g²) − √n)/α     n += g²     w = −shrink(z, l1)/(l2 + (β + √n)/α)
+
+The penalties weigh against the loss summed over all rows. A slot holds w, z, n and √n.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.learning.losses import Loss, slope
+from streamlearn.learning.optimizers.contract import (
+    LARGEST_GRADIENT,
+    Recipe,
+    Row,
+    State,
+    clip,
+    linear_score,
+    shrink,
+    step_each,
+)
+
+
+class Ftrl(NamedTuple):
+    learning_rate: float = 0.1
+    ftrl_beta: float = 1.0
+    l1: float = 0.0
+    l2: float = 0.0
+
+    def width(self) -> int:
+        return 4
+
+    def coefficient(self, state: State, slot: int) -> float:
+        return state.table[4 * slot]
+
+    def step(self, state: State, slot: int, gradient: float, penalised: bool) -> None:
+        table, at, gradient = state.table, 4 * slot, clip(gradient, LARGEST_GRADIENT)
+        per_rate = np.float32(1 / self.learning_rate)
+        l1, l2 = np.float32(self.l1 * penalised), np.float32(self.l2 * penalised)
+        n = table[at + 2] + gradient * gradient
+        root = math.sqrt(n)
+        z = table[at + 1] + gradient - table[at] * (root - table[at + 3]) * per_rate
+        table[at] = -shrink(z, l1) / (l2 + (np.float32(self.ftrl_beta) + root) * per_rate)
+        table[at + 1], table[at + 2], table[at + 3] = z, n, root
+
+    def score(self, state: State, row: Row) -> float:
+        return linear_score(self, state, row)
+
+    def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
+        score = linear_score(self, state, row)
+        if downhill := np.float32(weight * slope(loss, score, label)):
+            step_each(self, state, row, downhill)
+        return score
+
+
+RECIPE = Recipe(Ftrl, np.float32)

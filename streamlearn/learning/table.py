@@ -1,0 +1,41 @@
+"""Allocating the table of slots, if this machine can hold it."""
+
+import contextlib
+import mmap
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamlearn.compiled import Array
+from streamlearn.errors import UsageError
+
+_MOST_SLOTS = 1 << 32
+
+
+def _available_bytes() -> float:
+    """What Linux and the container still offer; elsewhere the allocation itself has to fail."""
+    available = [float("inf")]
+    with contextlib.suppress(OSError):
+        free = re.findall(r"MemAvailable:\s*(\d+) kB", Path("/proc/meminfo").read_text())
+        available += [int(kilobytes) << 10 for kilobytes in free]
+    for limit in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(OSError, ValueError):
+            available.append(int(Path("/sys/fs/cgroup", limit).read_text()))
+    return min(available)
+
+
+def allocate(slots: int, width: int, dtype: type[np.floating[Any]]) -> Array:
+    """Zeros that start on a page, so that no slot straddles two cache lines."""
+    size = slots * width * np.dtype(dtype).itemsize
+    if slots <= _MOST_SLOTS and size <= _available_bytes():
+        with contextlib.suppress(OSError):
+            memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+            with contextlib.suppress(OSError, AttributeError):  # huge pages spare TLB misses
+                memory.madvise(mmap.MADV_HUGEPAGE)
+            return np.frombuffer(memory, dtype)
+    raise UsageError(
+        f"a table of {slots:,} slots needs {size / 2**30:.1f} GiB, more memory than is available; "
+        "lower --bits (or --field-bits), or choose an optimizer with smaller slots"
+    )

@@ -1,0 +1,158 @@
+"""Arrow arrays of any type, flattened to plain columns and seen as NumPy arrays or text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamlearn.compiled import Array
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.readers.typed_cells import INTEGER_BYTES, spell_integers
+from streamlearn.rows import Spans
+
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+
+
+class Leaf(NamedTuple):
+    """A column of plain values. In a list column, row r has those from offsets[r] on."""
+
+    name: str
+    values: pa.Array
+    offsets: Array | None
+
+
+def leaves(name: str, array: pa.Array, offsets: Array | None = None) -> Iterator[Leaf]:
+    """Structs give dotted names, lists of lists are joined, and a map is a list of key=value."""
+    kind = array.type
+    if pa.types.is_struct(kind):
+        for child, values in zip(kind, array.flatten(), strict=True):
+            yield from leaves(f"{name}.{child.name}", values, offsets)
+    elif pa.types.is_map(kind):
+        import pyarrow.compute as pc
+
+        pairs = array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+        keys, *items = leaves(name, pairs, offsets)
+        for item in items:
+            if len(item.values) == len(keys.values):
+                parts = (
+                    leaf.values.cast(pa.binary())
+                    if _is_text(leaf.values.type)
+                    else leaf.values.cast(pa.string()).cast(pa.binary())
+                    for leaf in (keys, item)
+                )
+                joined = pc.binary_join_element_wise(*parts, b"=")
+                item = item._replace(values=joined)
+            yield item._replace(name=name + item.name[len(f"{name}.{kind.item_field.name}") :])
+    elif isinstance(kind, _LISTS):
+        inner = np.concatenate([[0], np.cumsum(numbers(array.value_lengths().fill_null(0)))])
+        yield from leaves(name, array.flatten(), inner if offsets is None else inner[offsets])
+    elif isinstance(kind, pa.UuidType):
+        yield Leaf(name, _uuid_text(array.storage), offsets)
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from leaves(name, array.storage, offsets)
+    elif pa.types.is_run_end_encoded(kind):
+        import pyarrow.compute as pc
+
+        yield from leaves(name, pc.run_end_decode(array), offsets)
+    else:
+        yield Leaf(name, _simplified(array), offsets)
+
+
+def _simplified(array: pa.Array) -> pa.Array:
+    kind = array.type
+    if pa.types.is_boolean(kind):
+        return array.cast(pa.uint8())
+    if pa.types.is_float16(kind):
+        return array.cast(pa.float32())
+    if pa.types.is_date32(kind):
+        return array.cast(pa.date64())
+    if pa.types.is_duration(kind):
+        return pa.array(numbers(array) / TICKS_PER_SECOND[kind.unit], mask=~presence(array))
+    if pa.types.is_dictionary(kind) and not _is_text(kind.value_type):
+        return _simplified(decoded(array))
+    return array
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    """A dictionary array's values; any other array as it is."""
+    if not pa.types.is_dictionary(array.type):
+        return array
+    entries = array.dictionary
+    if entries.type in (pa.string_view(), pa.binary_view()):
+        entries = entries.cast(pa.large_binary())
+    return entries.take(array.indices)
+
+
+def _uuid_text(array: pa.Array) -> pa.Array:
+    raw = memoryview(array.buffers()[1])[16 * array.offset :][: 16 * len(array)]
+    digits = np.frombuffer(raw.hex().encode(), np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    return pa.array(text.view("S36").ravel(), pa.binary(), mask=~presence(array))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return str(kind).removeprefix("large_").startswith(("string", "binary", "fixed_size_binary"))
+
+
+def presence(array: pa.Array) -> Array:
+    """Which values are not null."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    packed = np.frombuffer(array.buffers()[0], np.uint8, offset=array.offset // 8)
+    unpacked = np.unpackbits(packed, count=array.offset % 8 + len(array), bitorder="little")
+    return unpacked[array.offset % 8 :].view(np.bool_)
+
+
+def numbers(array: pa.Array, dtype: type[np.generic] | None = None) -> Array:
+    """A copy of fixed-width values; nulls hold anything. Arrow's to_numpy would import pandas."""
+    kind = array.type
+    letter = (
+        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    )
+    stored = np.frombuffer(
+        array.buffers()[1] or b"",
+        f"{letter}{kind.byte_width}",
+        len(array),
+        array.offset * kind.byte_width,
+    )
+    return stored.astype(dtype or stored.dtype)
+
+
+def integer_text(values: Array, signed: bool, present: Array, scratch: Scratch, name: str) -> Spans:
+    data = scratch.array(name, np.uint8, INTEGER_BYTES * len(values))
+    text = Spans.reserve(scratch, name, data, len(values))
+    spell_integers(values, signed, present, text)
+    return text
+
+
+def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:
+    """The values' text, copied into padded scratch space; empty for a null."""
+    array = decoded(array)
+    if pa.types.is_integer(array.type):
+        signed = pa.types.is_signed_integer(array.type)
+        return integer_text(numbers(array, np.int64), signed, presence(array), scratch, name)
+    if array.type not in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+        array = array.cast(pa.large_binary() if _is_text(array.type) else pa.large_string())
+    _, offsets, content = array.buffers()
+    width = 4 if array.type in (pa.string(), pa.binary()) else 8
+    count = len(array)
+    ends = np.frombuffer(offsets, f"i{width}", count + 1, width * array.offset) if count else [0]
+    first, size = int(ends[0]), int(ends[-1] - ends[0])
+    if size >= 2**31 - 2**10:
+        raise pa.ArrowCapacityError(f"{count:,} rows of one column hold over 2 GiB of text")
+    text = Spans.reserve(scratch, name, scratch.array(name, np.uint8, size), count)
+    if size:
+        text.data[:size] = np.frombuffer(content, np.uint8, size, first)
+    np.subtract(ends[:-1], first, out=text.starts[:count], casting="unsafe")
+    np.subtract(ends[1:], ends[:-1], out=text.lengths[:count], casting="unsafe")
+    if array.null_count:
+        text.lengths[:count] *= presence(array)
+    return text

@@ -1,0 +1,71 @@
+"""Python dicts, read by writing them as JSON lines so that one parser serves both."""
+
+import datetime
+import decimal
+import functools
+import itertools
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamlearn.errors import DataError, printable
+from streamlearn.readers.blocks import Block, Piece
+from streamlearn.readers.jsonl import JsonParser
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.targets import Column
+from streamlearn.rows import Batch, Position
+
+_ROWS_A_BLOCK = 1024
+
+
+def _plain(value: Any) -> Any:
+    """What stands for a value that JSON has no form for."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value.astype("datetime64[ns]"))
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, np.generic | decimal.Decimal | uuid.UUID | datetime.date | datetime.time):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, Iterable):
+        return list(value)
+    raise TypeError(f"a value of type {type(value).__name__} has no text that can be hashed")
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+
+
+def to_json(row: Any) -> bytes:
+    try:
+        return _encode(row).encode(errors="surrogateescape")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DataError(f"the row {printable(repr(row))} cannot be read: {error}") from None
+
+
+class DictReader:
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._parser = schema, JsonParser(schema)
+
+    def batch(self, rows: list[Any], first: int, labels: Column) -> Batch:
+        text = b"\n".join([*map(to_json, rows), b""])
+        block = Block.of(text, "the dicts", Position(line=first + 1), self._schema.scratch)
+        return self._parser.parse(block, labels)
+
+    def pieces(self, rows: Iterable[Any]) -> Iterator[Piece]:
+        rows, first, given = iter(rows), 0, self._schema.given_labels
+        while chunk := list(itertools.islice(rows, _ROWS_A_BLOCK)):
+            labels = given(first, len(chunk)) if given else None
+            yield functools.partial(self.batch, chunk, first, labels)
+            first += len(chunk)

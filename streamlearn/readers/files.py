@@ -1,0 +1,76 @@
+"""Reading a list of inputs in order, each by the reader that its contents call for."""
+
+import contextlib
+import io
+import tempfile
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+from streamlearn.errors import DataError
+from streamlearn.readers.blocks import Piece
+from streamlearn.readers.inputs import Input
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.streams import (
+    IDLE_SECONDS,
+    FileStream,
+    ObjectStream,
+    Stream,
+    decompressed,
+)
+from streamlearn.readers.text import read_text
+from streamlearn.rows import Position
+
+_PARQUET_MAGIC = b"PAR1"
+
+
+def _spool(stream: Stream, file: BinaryIO) -> Generator[None, None, None]:
+    """Parquet keeps its index at the end, so what comes through a pipe goes to disk first."""
+    while (data := stream.read(1 << 20, IDLE_SECONDS)) != b"":
+        file.write(data or b"")
+        yield None
+
+
+def _read_input(input: Input, schema: Schema, start: Position) -> Iterator[Piece | None]:
+    with contextlib.ExitStack() as stack:
+        file = input.file if input.file is not None else stack.enter_context(input.open())
+        is_local = input.file is None and isinstance(file, io.FileIO)
+        raw = FileStream(input.name, file) if is_local else ObjectStream(input.name, file)
+        stream, head = yield from decompressed(raw)
+        format = schema.settings.format
+        named = input.name.endswith(".parquet") and (input.size != 0 or format == "parquet")
+        if format != "parquet" and not (format == "auto" and (named or head[:4] == _PARQUET_MAGIC)):
+            yield from read_text(stream, schema, start)
+            return
+        import pyarrow as pa
+
+        from streamlearn.readers.parquet import read_parquet
+
+        if stream is not raw or input.size is None:
+            file = stack.enter_context(tempfile.TemporaryFile())
+            yield from _spool(stream, file)
+        elif is_local:
+            file = stack.enter_context(pa.OSFile(input.path))  # which is read without the GIL
+        yield from read_parquet(file, input.name, input.partitions, schema, start)
+
+
+def _parquet_columns(inputs: list[Input]) -> Iterator[str]:
+    for input in inputs:
+        if input.size is not None and input.name.endswith(".parquet"):
+            from streamlearn.readers.parquet import column_names
+
+            # A file that cannot be read is reported when its turn comes.
+            with contextlib.suppress(OSError, ValueError), input.open() as file:
+                yield from (*column_names(file), *input.partitions)
+
+
+def read_files(inputs: list[Input], schema: Schema, start: Position) -> Iterator[Piece | None]:
+    schema.later_columns = lambda: _parquet_columns(inputs)
+    for index in range(start.input, len(inputs)):
+        try:
+            yield from _read_input(
+                inputs[index], schema, start if index == start.input else Position(index)
+            )
+        except OSError as error:
+            raise DataError(
+                f"cannot read {inputs[index].name}: {error.strerror or error}"
+            ) from None

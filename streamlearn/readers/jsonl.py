@@ -1,0 +1,222 @@
+"""JSON lines. Nested objects give dotted fields, arrays give lists, and values are cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.hashing import fields as roles
+from streamlearn.hashing.cells import Cells, Described, describe_cells, emit_rows
+from streamlearn.hashing.numbers import POINT
+from streamlearn.hashing.repeats import merge_repeats
+from streamlearn.readers.blocks import Block, Parser, TextOrigin
+from streamlearn.readers.json_values import scan_literal, scan_string, skip_spaces
+from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
+from streamlearn.readers.scanning import NEWLINE, QUOTE
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.targets import Column, RowSpans, read_targets
+from streamlearn.rows import BAD_JSON, DEEP_JSON, REPEATED_KEY, Batch, Features, Spans
+
+_OPEN_OBJECT, _OPEN_ARRAY, _CLOSE_OBJECT, _CLOSE_ARRAY, _COMMA, _COLON = b"{[}],:"
+_SORT_GAPS = np.array([44842, 8858, 1750, 301, 57, 10, 4, 1])
+
+
+class _Leaves(NamedTuple):
+    """One line's values, in the order found."""
+
+    order: Array  # seed·2³¹ + index: sorting these gives an order that ignores the line's
+    fields: Array
+    starts: Array
+    lengths: Array
+    in_array: Array
+
+
+class _Stack(NamedTuple):
+    """For each open object or array: its path's key, its closing byte, its current member's name."""
+
+    keys: Array
+    closers: Array
+    name_starts: Array
+    name_lengths: Array
+
+
+class _Output(NamedTuple):
+    cells: Cells
+    fields: Array
+    ends: Array
+    rows: RowSpans
+
+
+@helper
+def _note_path(data: Array, stack: _Stack, depth: int, key: int, misses: Array, floor: int) -> None:
+    """Write an unknown path, dotted, at the far end of the buffer, and note it if it fits."""
+    size = 0
+    for level in range(depth):
+        size += (stack.name_lengths[level] + 1) * (stack.closers[level] == _CLOSE_OBJECT)
+    at = start = (misses[3 * misses[0] - 1] if misses[0] else len(data)) - size
+    if start >= floor:
+        for level in range(depth):
+            if stack.closers[level] == _CLOSE_OBJECT:
+                for k in range(stack.name_lengths[level]):
+                    data[at + k] = data[stack.name_starts[level] + k]
+                at += stack.name_lengths[level] + 1
+                data[at - 1] = POINT
+        note_miss(misses, key, start, size - 1)
+
+
+@inline
+def _scan_line(
+    data: Array, at: int, spill: int, floor: int, names: Names, stack: _Stack, leaves: _Leaves
+) -> tuple[int, int, int, int]:
+    """Read one object. Returns where it stopped, the new `spill`, its leaf count and a fault."""
+    depth = arrays = key = count = 0
+    while True:
+        byte, closes = data[at], True
+        if byte == _OPEN_OBJECT or (byte == _OPEN_ARRAY and depth):
+            if depth == limits.JSON_DEPTH:
+                return at, spill, 0, DEEP_JSON
+            stack.keys[depth], stack.closers[depth] = key, byte + 2
+            depth, arrays = depth + 1, arrays + (byte == _OPEN_ARRAY)
+            at = skip_spaces(data, at + 1)
+            closes = data[at] == byte + 2
+        else:
+            if byte == QUOTE:
+                at, spill, start, length = scan_string(data, at + 1, spill)
+            else:
+                at, spill, start, length = scan_literal(data, at, spill)
+            if length < 0 or depth == 0:
+                return at, spill, 0, BAD_JSON
+            field = find_field(names.table, key)
+            if field == UNKNOWN:
+                _note_path(data, stack, depth, key, names.misses, floor)
+            elif names.roles[field] != roles.IGNORED:
+                leaves.order[count] = np.int64(names.seeds[field]) << 31 | count
+                leaves.fields[count], leaves.in_array[count] = field, arrays > 0
+                leaves.starts[count], leaves.lengths[count] = start, length
+                count += 1
+            at = skip_spaces(data, at)
+        if closes:
+            while data[at] == stack.closers[depth - 1]:
+                depth, arrays = depth - 1, arrays - (data[at] == _CLOSE_ARRAY)
+                at = skip_spaces(data, at + 1)
+                if depth == 0:
+                    return (
+                        (at, spill, count, 0) if data[at] == NEWLINE else (at, spill, 0, BAD_JSON)
+                    )
+            if data[at] != _COMMA:
+                return at, spill, 0, BAD_JSON
+            at = skip_spaces(data, at + 1)
+        key = stack.keys[depth - 1]
+        if stack.closers[depth - 1] == _CLOSE_OBJECT:
+            if data[at] != QUOTE:
+                return at, spill, 0, BAD_JSON
+            at, spill, start, length = scan_string(data, at + 1, spill)
+            at = skip_spaces(data, at)
+            if length < 0 or data[at] != _COLON:
+                return at, spill, 0, BAD_JSON
+            stack.name_starts[depth - 1], stack.name_lengths[depth - 1] = start, length
+            key = name_key(data, start, length, key)
+            at = skip_spaces(data, at + 1)
+
+
+@inline
+def _shell_sort(values: Array, count: int) -> None:
+    for gap in _SORT_GAPS:
+        if gap == 1 or count > 64:
+            for i in range(gap, count):
+                value = values[i]
+                while i >= gap and values[i - gap] > value:
+                    values[i] = values[i - gap]
+                    i -= gap
+                values[i] = value
+
+
+@inline
+def _file_leaves(
+    leaves: _Leaves, count: int, names: Names, out: _Output, row: int, n: int
+) -> tuple[int, int]:
+    """Append a row's cells at n, by field. Returns the next cell and a fault."""
+    _shell_sort(leaves.order, count)
+    previous, place, fault = -1, 0, 0
+    for k in range(count):
+        leaf = leaves.order[k] & 0x7FFFFFFF
+        field, in_array = np.int64(leaves.fields[leaf]), leaves.in_array[leaf]
+        role, place = names.roles[field], place + 1 if field == previous else 0
+        previous = field
+        if place and (not in_array or role > roles.IGNORED):
+            fault = REPEATED_KEY
+        spans, i = out.cells.text, n
+        if role < roles.IGNORED:
+            out.fields[n] = field
+            out.cells.seeds[n] = names.seeds[field] + (place if role == roles.NUMERIC else 0)
+            out.cells.roles[n] = roles.CATEGORICAL if in_array and role == roles.CELL_RULE else role
+            n += 1
+        elif role == roles.LABEL:
+            spans, i = out.rows.labels, row
+        else:
+            spans, i = out.rows.weights if role == roles.WEIGHT else out.rows.tags, row
+        spans.starts[i], spans.lengths[i] = leaves.starts[leaf], leaves.lengths[leaf]
+    return n, fault
+
+
+@kernel
+def _parse(
+    size: int, spill: int, names: Names, stack: _Stack, leaves: _Leaves, out: _Output
+) -> int:
+    rows, data = out.rows, out.cells.text.data
+    floor = spill + 3 * size // 2 + 16  # rewritten values stay below this
+    line = row = n = 0
+    while line < size:
+        at = skip_spaces(data, line)
+        if data[at] != NEWLINE:
+            at, spill, count, fault = _scan_line(data, at, spill, floor, names, stack, leaves)
+            while data[at] != NEWLINE:
+                at += 1
+            rows.labels.lengths[row] = rows.weights.lengths[row] = rows.tags.lengths[row] = 0
+            n, repeated = _file_leaves(leaves, count, names, out, row, n)
+            rows.lines.starts[row], rows.lines.lengths[row] = line, at - line
+            rows.faults[row], out.ends[row] = fault or repeated, n
+            row += 1
+        line = at + 1
+    return row
+
+
+class JsonParser(Parser):
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._names = NameIndex(schema.columns)
+
+    def parse(self, block: Block, labels: Column = None) -> Batch:
+        """`labels`, if given, stand in for those in the rows."""
+        schema, scratch, most = self._schema, self._schema.scratch, block.size // 2
+        stack = _Stack(
+            *(scratch.array(name, np.int64, limits.JSON_DEPTH) for name in _Stack._fields)
+        )
+        leaves = _Leaves(
+            *(scratch.array(f"leaf {name}", np.int64, most) for name in _Leaves._fields)
+        )
+        cells = Cells(
+            Spans.reserve(scratch, "cells", block.data, most),
+            scratch.array("cell seeds", np.uint32, most),
+            scratch.array("cell roles", np.uint8, most),
+        )
+        fields = scratch.array("cell fields", np.int32, most)
+        ends = scratch.array("cell ends", np.int64, block.lines)
+        rows = RowSpans.reserve(schema, block.data, block.lines)
+        out = _Output(cells, fields, ends, rows)
+        size = self._names.parse(
+            block.data, lambda names: _parse(block.size, block.spill, names, stack, leaves, out)
+        )
+        count = int(ends[size - 1]) if size else 0
+        described = Described.reserve(
+            scratch, "cells", count, block.size * bool(schema.settings.text)
+        )
+        words = describe_cells(cells, count, POINT, described, 0, 0)
+        features = Features.reserve(scratch, "batch", size, 2 * count + words)
+        emit_rows(described, fields, ends, size, features, rows.faults)
+        has_values = merge_repeats(features, size, scratch) or bool(schema.settings.numeric)
+        labels = rows.labels if labels is None else labels
+        targets = read_targets(schema, size, rows.faults, labels, rows.weights)
+        origin = TextOrigin(block, rows.lines, size)
+        return Batch(size, features, schema.columns, targets, rows.tags, origin, has_values)

@@ -1,0 +1,70 @@
+"""Reading what is already in memory: frames, sparse matrices and dicts, and labels given as y."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from streamlearn.errors import DataError, UsageError, printable
+from streamlearn.readers.blocks import Piece
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.targets import Column
+
+
+def is_bulk(data: Any) -> bool:
+    """Whether `data` can be read from several threads, without Python's work on each row."""
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "tocsr")
+
+
+class _GivenLabels:
+    def __init__(self, y: Any, schema: Schema) -> None:
+        import pyarrow as pa
+
+        try:
+            labels = pa.chunked_array(y) if hasattr(y, "__arrow_c_stream__") else pa.array(y)
+        except (pa.ArrowException, TypeError) as error:
+            raise UsageError(f"y must be one label a row ({printable(str(error))})") from None
+        if pa.types.is_nested(labels.type):
+            raise UsageError("y must be one label a row, not a table or lists")
+        self._labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
+        self._schema = schema
+
+    def check_rows(self, rows: int, ended: bool) -> None:
+        if rows > len(self._labels) or (ended and rows < len(self._labels)):
+            count = f"{rows:,}" if ended else "more"
+            raise DataError(f"y has {len(self._labels):,} labels, but the data has {count} rows")
+
+    def __call__(self, first: int, rows: int) -> Column:
+        from streamlearn.readers.arrow import target_column
+
+        self.check_rows(first + rows, ended=False)
+        return target_column(self._labels.slice(first, rows), self._schema, "labels")
+
+
+def give_labels(data: Any, y: Any, schema: Schema) -> _GivenLabels:
+    """Make `y` the run's labels. Where the data knows its length, a mismatch is refused at once."""
+    labels = schema.given_labels = _GivenLabels(y, schema)
+    if hasattr(data, "shape") or isinstance(data, list):
+        labels.check_rows(len(data) if isinstance(data, list) else data.shape[0], ended=True)
+    return labels
+
+
+def read_memory(data: Any, schema: Schema) -> Iterator[Piece]:
+    if hasattr(data, "__arrow_c_stream__"):
+        from streamlearn.readers.arrow import read_frame
+
+        return read_frame(data, schema)
+    if hasattr(data, "tocsr"):
+        from streamlearn.readers.sparse import read_sparse
+
+        return read_sparse(data, schema)
+    if (
+        isinstance(data, Iterable)
+        and not isinstance(data, Mapping | bytes)
+        and not hasattr(data, "shape")
+    ):
+        from streamlearn.readers.dicts import DictReader
+
+        return DictReader(schema).pieces(data)
+    raise UsageError(
+        f"cannot read rows from a {type(data).__name__}; give paths, a file object, a data frame "
+        "(collected, if it is lazy), a sparse matrix, or a list of dicts"
+    )

@@ -1,0 +1,100 @@
+"""Looking up namespaces and JSON keys from inside a kernel.
+
+A parser notes the names that it cannot find; Python gives them numbers; the block is parsed again.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from streamlearn.compiled import Array, helper, inline
+from streamlearn.compiled.memory import load_word
+from streamlearn.hashing.fields import Fields
+
+T = TypeVar("T")
+
+_ODD = 0x2545F4914F6CDD1D
+_MISSES = 1 << 14
+UNKNOWN = -1
+
+
+class Names(NamedTuple):
+    table: Array  # open addressing: a key, then its field's number; key 0 is a free place
+    seeds: Array
+    roles: Array
+    misses: Array  # a count, then (key, start, length) for each name that was not found
+
+
+@inline
+def name_key(data: Array, start: int, length: int, parent: int) -> int:
+    """64 bits for a name below the name `parent` (0 at the top); exact for a short top name."""
+    key = parent
+    while length >= 8:
+        key = _stir(_stir(key) ^ load_word(data, start))
+        start, length = start + 8, length - 8
+    tail = load_word(data, start) & ((1 << 8 * length) - 1) | (length + 1) << 56
+    return _stir(key) ^ tail if key else tail
+
+
+@inline
+def _stir(key: int) -> int:
+    key *= _ODD
+    return key ^ ((key >> 29) & ((1 << 35) - 1))
+
+
+@inline
+def find_field(table: Array, key: int) -> int:
+    place = (key * _ODD) >> 40
+    while True:
+        place &= len(table) - 2
+        if table[place] == key:
+            return table[place + 1]
+        if table[place] == 0:
+            return UNKNOWN
+        place += 2
+
+
+@helper
+def note_miss(misses: Array, key: int, start: int, length: int) -> None:
+    if misses[0] < _MISSES:
+        at = 1 + 3 * misses[0]
+        misses[at], misses[at + 1], misses[at + 2] = key, start, length
+        misses[0] += 1
+
+
+class NameIndex(threading.local):
+    """Each thread's own table over the shared `Fields`."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self._numbers: dict[int, int] = {}
+        self._table = np.zeros(1 << 13, np.int64)
+        self._misses = np.zeros(1 + 3 * _MISSES, np.int64)
+
+    def parse(self, data: Array, parser: Callable[[Names], T]) -> T:
+        """Run `parser` until it knows every name in `data`."""
+        while True:
+            self._misses[0] = 0
+            fields = self._fields
+            result = parser(Names(self._table, fields.seeds, fields.roles, self._misses))
+            if not self._misses[0]:
+                return result
+            missed = self._misses[1 : 1 + 3 * self._misses[0]].reshape(-1, 3)
+            _, firsts = np.unique(missed[:, 0], return_index=True)
+            for key, start, length in missed[np.sort(firsts)].tolist():
+                name = data[start : start + length].tobytes().decode(errors="surrogateescape")
+                self._add(key, fields.number(name))
+
+    def _add(self, key: int, number: int) -> None:
+        self._numbers[key] = number
+        added = {key: number}
+        if 8 * len(self._numbers) > len(self._table):
+            self._table, added = np.zeros(4 * len(self._table), np.int64), self._numbers
+        mask = len(self._table) - 2
+        for key, number in added.items():
+            place = (key * _ODD >> 40) & mask
+            while self._table[place]:
+                place = (place + 2) & mask
+            self._table[place : place + 2] = key, number

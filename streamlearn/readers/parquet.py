@@ -1,0 +1,85 @@
+"""Parquet files, streamed: no more than a few batches of a row group are in memory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamlearn.errors import DataError, printable
+from streamlearn.readers.arrow import TableReader
+from streamlearn.readers.arrow_values import leaves
+from streamlearn.readers.blocks import Piece
+from streamlearn.readers.schema import Schema
+from streamlearn.rows import Position
+
+_SMALL_DICTIONARY_BYTES = 1 << 16
+_READ_BYTES = 1 << 16
+
+
+def column_names(file: Any) -> list[str]:
+    columns = pq.read_schema(file)
+    return [leaf.name for c in columns for leaf in leaves(c.name, pa.nulls(0, c.type))]
+
+
+def _few_valued_columns(metadata: pq.FileMetaData) -> list[str]:
+    """Text columns that are faster to read as dictionaries; one with many values is slower."""
+    if not metadata.num_row_groups:
+        return []
+    group = metadata.row_group(0)
+    return [
+        chunk.path_in_schema
+        for chunk in map(group.column, range(group.num_columns))
+        if chunk.physical_type == "BYTE_ARRAY"
+        and chunk.has_dictionary_page
+        and "." not in chunk.path_in_schema
+        and chunk.data_page_offset - chunk.dictionary_page_offset < _SMALL_DICTIONARY_BYTES
+    ]
+
+
+def _with_partitions(records: pa.RecordBatch, partitions: dict[str, str | None]) -> pa.RecordBatch:
+    for name, value in partitions.items():
+        records = records.append_column(
+            name, pa.repeat(pa.scalar(value, pa.string()), len(records))
+        )
+    return records
+
+
+def read_parquet(
+    file: Any, source: str, partitions: dict[str, str | None], schema: Schema, start: Position
+) -> Iterator[Piece]:
+    """`partitions` are columns that the file's path holds; the file's own columns win."""
+    try:
+        metadata = pq.read_metadata(file)
+        parquet = pq.ParquetFile(
+            file,
+            metadata=metadata,
+            read_dictionary=_few_valued_columns(metadata),
+            buffer_size=_READ_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        columns, stored = parquet.schema_arrow, parquet.schema_arrow.names
+        partitions = {name: value for name, value in partitions.items() if name not in stored}
+        for name in partitions:
+            columns = columns.append(pa.field(name, pa.string()))
+        reader = TableReader(columns, source, schema)
+
+        group = row = 0  # pass over the row groups that lie wholly before the start
+        while group < metadata.num_row_groups:
+            if row + metadata.row_group(group).num_rows > start.offset:
+                break
+            group, row = group + 1, row + metadata.row_group(group).num_rows
+        groups = range(group, metadata.num_row_groups)
+        needed = [name for name in reader.needed if name in stored] or stored[:1]
+        size = file.seek(0, 2)
+        for records in parquet.iter_batches(reader.batch_rows, groups, needed, use_threads=False):
+            done = max(start.offset - row, 0)
+            place, row = start._replace(offset=row + done), row + records.num_rows
+            records = _with_partitions(records.slice(min(done, records.num_rows)), partitions)
+            yield from reader.pieces(records, place, size * row // metadata.num_rows)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(
+            f"{source} is damaged or not Parquet ({printable(str(error).strip(), 200)}); "
+            "write or copy it again"
+        ) from None

@@ -1,0 +1,239 @@
+"""Which column is the label, what role each field has, and whether the input fits the model."""
+
+import enum
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.compiled import Array
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.errors import DataError, UsageError, listing, printable, suggestion
+from streamlearn.hashing import fields as roles
+from streamlearn.hashing.fields import Fields, fold
+from streamlearn.layout import Layout
+from streamlearn.rows import Spans
+from streamlearn.settings import WILDCARD, Settings, option
+
+log = logging.getLogger("streamlearn")
+
+_SURE_LABEL_NAMES = ("label", "click", "clicked", "is_click")
+LABEL_NAMES = (*_SURE_LABEL_NAMES, "target", "y")
+_ROLE_OF_SETTING = {
+    "label": roles.LABEL,
+    "weight": roles.WEIGHT,
+    "tag": roles.TAG,
+    "ignore": roles.IGNORED,
+    "categorical": roles.CATEGORICAL,
+    "numeric": roles.NUMERIC,
+    "text": roles.TEXT,
+}
+
+
+class Purpose(enum.Enum):
+    TRAIN = "learn from"
+    EVALUATE = "evaluate"
+    PREDICT = "predict"
+
+
+@dataclass
+class ColumnPlan:
+    """Where a table keeps what. An index of −1 means that there is no such column."""
+
+    label: int
+    weight: int
+    tag: int
+    columns: Array  # those that give features, in an order that does not depend on the file's
+    fields: Array  # their field numbers
+
+
+@dataclass
+class Schema:
+    """What one run's readers share. Training fills in `layout` as it meets columns."""
+
+    settings: Settings
+    layout: Layout
+    trained_fields: Collection[str]
+    purpose: Purpose
+    labels_given: bool  # the caller passes y
+    scratch: Scratch
+    given_labels: Callable[[int, int], Spans | Array | None] | None = None  # by first row and count
+    later_columns: Callable[[], Iterable[str]] = tuple  # of inputs that are not open yet
+
+    def __post_init__(self) -> None:
+        self.columns = Fields(self.settings.hash_seed, self._column_role, folds=True)
+        self.namespaces = Fields(self.settings.hash_seed, self._namespace_role, folds=False)
+        self._is_fresh = self.purpose is Purpose.TRAIN and not self.trained_fields
+        self._guesses_label = self.reads_labels and self.layout.label is None
+        self._met_table = False
+        self._roles: dict[str, int] = {}
+        for setting, name in self._named(_ROLE_OF_SETTING):
+            role = _ROLE_OF_SETTING[setting]
+            earlier = self._roles.setdefault(fold(name), role)
+            if earlier != role and (earlier, role) != (roles.TAG, roles.IGNORED):
+                raise UsageError(f"'{printable(name)}' has two roles; keep it in one option only")
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.purpose is not Purpose.PREDICT and not self.labels_given
+
+    def _named(self, settings: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each field name that these settings mention, with the setting."""
+        for setting in settings:
+            value = getattr(self.settings, setting)
+            if setting == "crosses":
+                value = [name for cross in value for name in cross]
+            elif setting == "field_bits":
+                value = [name for name, _ in value]
+            for name in [value] if isinstance(value, str) else value or ():
+                if name != WILDCARD:
+                    yield setting, name
+
+    def expected_names(self) -> set[str]:
+        """Names that mark a line as a header."""
+        named = (fold(name) for _, name in self._named(["crosses"]))
+        trained = self.layout.columns if self.layout.has_header else ()
+        return {*LABEL_NAMES, *self._roles, *named, *trained} - {""}
+
+    def _namespace_role(self, name: str) -> int:
+        return roles.IGNORED if name in self.settings.ignore else roles.CELL_RULE
+
+    def _column_role(self, name: str) -> int:
+        if name == self.layout.label:
+            return roles.LABEL
+        if name in self._roles:
+            return self._roles[name]
+        if name not in self.trained_fields:
+            if self._guesses_label and name in LABEL_NAMES:
+                self._guess_label([name, *filter(None, [self.layout.label])])
+                return roles.LABEL
+            if name in _SURE_LABEL_NAMES and self.layout.label is None:
+                return roles.IGNORED  # a label left in rows whose y is passed apart
+            if self.purpose is not Purpose.TRAIN and self.layout.columns:
+                return roles.IGNORED
+        while "." in name:  # the parts of an object take the object's role
+            name = name.rpartition(".")[0]
+            if self._roles.get(name, roles.LABEL) <= roles.IGNORED:
+                return self._roles[name]
+        return roles.CELL_RULE
+
+    def _guess_label(self, names: Sequence[str]) -> None:
+        found = [name for name in names if name in LABEL_NAMES and name not in self._roles]
+        if len(found) > 1:
+            raise UsageError(f"the label could be any of {listing(found)}; choose with --label")
+        if not found:
+            raise UsageError(
+                f"no column is named {', '.join(LABEL_NAMES[:-1])} or y; name the label with "
+                f"--label, or pass --no-header if this line is data: {listing(names)}"
+            )
+        self.layout.label, self.layout.label_guessed = found[0], True
+
+    def plan_headerless(self, width: int, source: str) -> ColumnPlan:
+        """Name columns by position: as in the first table that the model saw, or c0, c1, ..."""
+        names = list(self.layout.columns) or [f"c{index}" for index in range(width)]
+        may_lack_label = self.purpose is Purpose.PREDICT and self.layout.label in names
+        if may_lack_label and width == len(names) - 1:
+            names.remove(self.layout.label or "")
+        elif width != len(names):
+            raise DataError(
+                f"{source} has no header and {width} columns, but the model was trained on "
+                f"{len(names)}, label included; give the same columns in the same order"
+            )
+        if self._guesses_label and self.layout.label is None:
+            self.layout.label, self.layout.label_guessed = names[0], True
+        return self._plan(names, set(), source, has_header=False)
+
+    def plan(self, header: Sequence[str], source: str) -> ColumnPlan:
+        """Unnamed columns, such as a saved index, are left out unless an option names them."""
+        names = [fold(name) for name in header]
+        taken, unnamed = set(names), set()
+        for index in (index for index, name in enumerate(names) if not name):
+            names[index] = f"c{index}" if f"c{index}" not in taken else f"unnamed {index}"
+            if names[index] not in self._roles:
+                unnamed.add(names[index])
+        if unnamed and self._is_fresh and not self._met_table and "" not in self._roles:
+            log.info(f"{source}: columns with no name are left out: {listing(sorted(unnamed))}")
+        if len(set(names)) < len(names):
+            ordered = sorted(names)
+            twice = dict.fromkeys(a for a, b in zip(ordered, ordered[1:], strict=False) if a == b)
+            raise DataError(
+                f"{source} has two columns named {listing(twice)} (case and outer spaces do not "
+                "count); rename one"
+            )
+        if self._guesses_label and self.layout.label is None:
+            self._guess_label(names)
+        return self._plan(names, unnamed, source, has_header=True)
+
+    def _plan(self, names: list[str], skip: set[str], source: str, has_header: bool) -> ColumnPlan:
+        if len(names) > limits.COLUMNS:
+            raise DataError(f"{source} has {len(names):,} columns; the limit is {limits.COLUMNS:,}")
+        self._guesses_label = False
+        known = self.columns
+        numbers = {
+            index: known.number(name) for index, name in enumerate(names) if name not in skip
+        }
+        used = [index for index, number in numbers.items() if known.roles[number] < roles.IGNORED]
+        used.sort(key=lambda index: (known.seeds[numbers[index]], names[index]))
+        if not self._met_table and self.unknown_name():
+            self.check_names(map(fold, self.later_columns()))
+        self._met_table = True
+        self._check_columns(names, source)
+        if self.purpose is Purpose.TRAIN:
+            self.layout.add_table(names, [names[index] for index in used], has_header)
+        special = {known.roles[number]: index for index, number in numbers.items()}
+        return ColumnPlan(
+            special.get(roles.LABEL, -1) if self.reads_labels else -1,
+            special.get(roles.WEIGHT, -1) if self.purpose is not Purpose.PREDICT else -1,
+            special.get(roles.TAG, -1),
+            np.array(used, np.int32),
+            np.array([numbers[index] for index in used], np.int32),
+        )
+
+    def _check_columns(self, names: list[str], source: str) -> None:
+        needed = {"label": self.layout.label if self.reads_labels else None}
+        if self.purpose is Purpose.TRAIN or not self.settings.allow_missing:
+            needed["weight"] = None if self.purpose is Purpose.PREDICT else self.settings.weight
+        for role, name in needed.items():
+            if name is not None and fold(name) not in names:
+                raise DataError(
+                    f"{source} has no {role} column '{printable(name)}'; {suggestion(name, names)}"
+                )
+        missing = sorted(set(self.layout.required) - set(names))
+        if missing and self.purpose is not Purpose.TRAIN and not self.settings.allow_missing:
+            raise DataError(
+                f"{source} lacks columns that the model was trained on: {listing(missing)}; "
+                "add them, or pass --allow-missing to read them as empty"
+            )
+
+    def refuse_column_options(self, source: str, format: str) -> None:
+        for setting, _ in self._named(set(_ROLE_OF_SETTING) - {"ignore"}):
+            if self._is_fresh:
+                raise UsageError(f"{source} is {format}, where {option(setting)} has no use")
+
+    def unknown_name(self, more_columns: Iterable[str] = ()) -> str | None:
+        """A complaint about a field that a new model's settings name and the input has not shown."""
+        if not self._is_fresh:
+            return None
+        columns = {*self.columns.names, *more_columns}
+        known = {*columns, *self.namespaces.names}
+        objects = {name[:at] for name in columns for at, c in enumerate(name) if c == "."}
+        for setting, name in self._named([*_ROLE_OF_SETTING, "crosses", "field_bits"]):
+            is_feature = setting in ("crosses", "field_bits")
+            if name in self.namespaces.names:
+                role = self._namespace_role(name)
+            elif fold(name) in columns:
+                role = self._column_role(fold(name))
+            elif not is_feature and (fold(name) in objects or not name):
+                continue
+            else:
+                hint = suggestion(name, sorted(known))
+                return f"{option(setting)}: there is no field '{printable(name)}'; {hint}"
+            if is_feature and role >= roles.IGNORED:
+                return f"{option(setting)}: '{printable(name)}' gives no features; take it out"
+        return None
+
+    def check_names(self, more_columns: Iterable[str] = ()) -> None:
+        if complaint := self.unknown_name(more_columns):
+            raise UsageError(complaint)

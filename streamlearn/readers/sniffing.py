@@ -1,0 +1,212 @@
+"""Working out a text's format, delimiter and header from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from streamlearn.errors import DataError
+from streamlearn.hashing.fields import fold
+from streamlearn.readers.schema import LABEL_NAMES, Purpose, Schema
+
+SAMPLE_LINES = 30
+_DELIMITERS = "\t;|,"  # in a tie, the first: the others are more often part of a cell
+_FORMAT_OF_SUFFIX = {
+    ".vw": "vw",
+    ".libsvm": "libsvm",
+    ".svm": "libsvm",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "csv",
+    ".tsv": "csv",
+}
+_NUMBER = re.compile(r"\s*([-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|true|false)\s*", re.IGNORECASE)
+_LINE_OF_FORMAT = {
+    "jsonl": re.compile(r"\s*\{"),
+    "vw": re.compile(r"(\S+\t(?=\S+ ))? *([-+.\w]+( +[-+.\w]+){0,2}( +[^\s|]*|\t)|'[^\s|]* *)?\|"),
+    "libsvm": re.compile(r"\s*([-+.\w]+\s+)?(qid:\d+\s+)?(\d+:[-+.\deE]+(\s+|$))+(#.*)?$|#"),
+}
+
+
+@dataclass
+class Shape:
+    format: str
+    certain: bool = True  # more lines could not change it
+    delimiter: str = ","
+    width: int = 0
+    header: list[str] = field(default_factory=list)  # empty if there is none
+    titles: int = 0  # lines of text above the header
+    skip: int = 0  # lines before the data
+
+
+@dataclass
+class _Row:
+    cells: list[str]
+    end: int  # the number of lines up to its end
+
+    @property
+    def names(self) -> list[str]:
+        return [fold(cell) for cell in self.cells]
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def _split(lines: list[str], delimiter: str) -> list[_Row]:
+    # The csv module refuses long cells and inner carriage returns; neither matters for the shape.
+    cut = re.compile(f'([^"{re.escape(delimiter)}]{{1000}})[^"{re.escape(delimiter)}]+')
+    tidy = (cut.sub(r"\1", line.replace("\r", "")) + "\n" for line in lines)
+    reader = csv.reader(tidy, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    rows = []
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                rows.append(_Row(cells, reader.line_num))
+    except csv.Error:  # a huge quoted cell: the rows before it will do
+        pass
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+
+
+class _TableSniffer:
+    """Reads the first lines as a table with one delimiter."""
+
+    def __init__(self, lines: list[str], delimiter: str, schema: Schema) -> None:
+        self.delimiter, self.rows = delimiter, _split(lines, delimiter)
+        self._schema = schema
+        self._expected = {name for name in schema.expected_names() if not _is_number(name)}
+        scores = [self._header_score(index) for index in range(len(self.rows))]
+        best = max(scores, default=None)
+        self.named_header = scores.index(best) if best and best[1] else None
+
+    def _is_label(self, cell: str) -> bool:
+        return _is_number(cell) or cell.strip() == self._schema.settings.positive
+
+    def _column(self, index: int, rows: list[_Row], width: int) -> list[str]:
+        return [row.cells[index] for row in rows if len(row.cells) == width]
+
+    def _header_score(self, at: int) -> tuple[bool, int, int]:
+        """Whether the row is as wide as those below, and how many names it has: known, and any."""
+        names, below = self.rows[at].names, self.rows[at + 1 :]
+        width = len(names)
+        known = [index for index, name in enumerate(names) if name in self._expected]
+        labels = [i for i in known if names[i] in (*LABEL_NAMES, self._schema.layout.label)]
+        data_below = [row for row in below if sorted(row.names) != sorted(names)]
+        if known and (
+            2 * len(known) <= width or any(map(_is_number, names))
+        ):  # a row of data can hold the value "click"
+            columns = {index: self._column(index, data_below, width) for index in known}
+            heads_labels = any(any(map(self._is_label, columns[index])) for index in labels)
+            recurs = any(names[index] in map(fold, columns[index]) for index in known)
+            if recurs or (any(map(_is_number, names)) and not heads_labels):
+                known = []
+        above = (self._column(index, self.rows[:at], width) for index in labels or [0])
+        if any(any(map(self._is_label, cells)) for cells in above):
+            known = []  # what stands above is data, not a title
+        fits = bool(known) and (not below or width == _usual_width(below))
+        return fits, len(known), sum(map(bool, names))
+
+    def merit(self) -> tuple[bool, bool, bool, bool, bool]:
+        """How likely it is that the delimiter is the right one."""
+        rows = self.rows[self.named_header or 0 :]
+        width = _usual_width(rows) if rows else 0
+        steady = sum(len(row.cells) == width for row in rows) > 0.7 * len(rows)
+        splits = width > 1 or (self.named_header is not None and len(rows[0].cells) > 1)
+        return (
+            splits and self.named_header is not None,
+            splits and steady and len(self._schema.layout.columns) - width in (0, 1),
+            splits and steady and any(self._is_label(row.cells[0]) for row in rows),
+            splits and steady,
+            splits or self.delimiter == ",",
+        )
+
+    def _first_is_header(self, source: str) -> bool:
+        """For a first row that holds no name that we know."""
+        schema, first = self._schema, self.rows[0].cells
+        if len(first) >= 4 and first == list(map(str, range(len(first)))):
+            return True  # pandas' default names
+        if any(map(self._is_label, first)):
+            return False
+        columns = [self._column(index, self.rows[1:], len(first)) for index in range(len(first))]
+        pairs = [
+            (cell, below) for cell, below in zip(first, columns, strict=True) if cell and below
+        ]
+        if any(cell in below for cell, below in pairs):
+            return False
+        if any(all(map(_is_number, below)) for _, below in pairs):
+            return True
+        if not schema.layout.columns:
+            return not re.fullmatch(r"c\d+", schema.layout.label or "")
+        if schema.layout.has_header:
+            raise DataError(
+                f"{source}: the first line names none of the model's columns; "
+                "if it is data, pass --no-header"
+            )
+        return False
+
+    def shape(self, source: str) -> Shape:
+        has_header, at = self._schema.settings.header, self.named_header or 0
+        if has_header is None:
+            has_header = self.named_header is not None or self._first_is_header(source)
+        if not has_header:
+            return Shape("csv", True, self.delimiter, _usual_width(self.rows))
+        row = self.rows[at]
+        return Shape("csv", True, self.delimiter, len(row.cells), row.cells, at, row.end)
+
+    def is_certain(self) -> bool:
+        """Whether the lines so far cannot be a title."""
+        first = self.rows[0].cells
+        filled = sum(bool(cell.strip()) for cell in first)
+        as_trained = len(self._schema.layout.columns) - len(first) in (0, 1)
+        if self.named_header is not None or self._schema.settings.header is not None:
+            return True
+        if self._schema.purpose is Purpose.PREDICT and as_trained:
+            return not self._schema.layout.has_header or any(map(_is_number, first))
+        return filled > 1 and self._is_label(first[0])
+
+
+def _format_by_name(source: str) -> str:
+    suffixes = PurePath(source.lower()).suffixes[-2:]
+    return next(filter(None, map(_FORMAT_OF_SUFFIX.get, reversed(suffixes))), "auto")
+
+
+def _format_by_content(lines: list[str]) -> str:
+    telling = [line for line in lines if line.strip() and not _is_number(line)]
+    for format, pattern in _LINE_OF_FORMAT.items():
+        matches = [line for line in telling if pattern.match(line)]
+        if 2 * len(matches) >= len(telling) and any(line[0] != "#" for line in matches):
+            return format
+    return "csv"
+
+
+def sniff(lines: list[str], source: str, schema: Schema, ended: bool) -> Shape:
+    """`lines` are the first whole lines; `ended` says that no more will be offered."""
+    settings = schema.settings
+    if re.match(r"\s*\[\s*\{", "".join(lines[:2])[:1000]):
+        raise DataError(f"{source} is one JSON array; write an object a line, as jq -c '.[]' does")
+    format = settings.format if settings.format != "auto" else _format_by_name(source)
+    if format in _LINE_OF_FORMAT:
+        return Shape(format)
+    given = settings.delimiter or ("\t" if format == "tsv" else "")
+    tables = [_TableSniffer(lines, delimiter, schema) for delimiter in given or _DELIMITERS]
+    table = max(tables, key=_TableSniffer.merit)
+    if format == "auto" and not given and settings.header is None:
+        format = _format_by_content(lines)
+        if format != "csv" and not (table.delimiter == "|" and table.named_header is not None):
+            return Shape(format)
+        cells = [cell for row in table.rows for cell in row.cells[1:]]
+        if table.delimiter == "|" and table.named_header is None and all(" " in c for c in cells):
+            raise DataError(
+                f"{source} could be VW text or a table; pass --format vw or --delimiter '|'. "
+                "In VW text, a label needs a space before the first '|'"
+            )
+    if not table.rows:
+        return Shape("empty", certain=ended)
+    if not ended and not table.is_certain():
+        return Shape("csv", certain=False)
+    return table.shape(source)

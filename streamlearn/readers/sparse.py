@@ -1,0 +1,73 @@
+"""SciPy sparse matrices. A row gives the features of the libsvm line that spells it."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.hashing.murmur import hash_spans
+from streamlearn.readers.arrow_values import integer_text
+from streamlearn.readers.blocks import Piece
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.targets import read_targets
+from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Position
+
+_ENTRIES_A_BATCH = 1 << 18
+
+
+@dataclass
+class _MatrixOrigin:
+    matrix: Any
+    first: int
+    bytes_read: int = 0
+
+    def locate(self, row: int) -> str:
+        return f"the matrix, row {self.first + row + 1}"
+
+    def raw(self, row: int) -> bytes:
+        entries = self.matrix[[row]]
+        pairs = zip(entries.indices, entries.data, strict=True)
+        return " ".join(f"{index}:{value}" for index, value in pairs).encode()
+
+    def position(self, row: int) -> Position:
+        return Position(offset=self.first + row)
+
+
+def _parse(whole: Any, first: int, last: int, schema: Schema) -> Batch:
+    matrix, scratch = whole[first:last].astype(np.float64), schema.scratch
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    rows, count = last - first, matrix.nnz
+    field = schema.namespaces.number("")
+    features = Features.reserve(scratch, "batch", rows, count)
+    features.offsets[: rows + 1] = matrix.indptr
+    features.fields[:count], features.hashes[:count] = field, schema.namespaces.seeds[field]
+    indices = matrix.indices.astype(np.int64)
+    hash_spans(
+        *integer_text(indices, True, np.ones(count, bool), scratch, "column"),
+        count,
+        features.hashes,
+    )
+
+    faults = scratch.array("faults", np.uint8, rows)
+    faults[:rows] = 0
+    bad = np.flatnonzero(~(np.abs(matrix.data) <= limits.VALUE))
+    reasons = np.where(np.isfinite(matrix.data[bad]), HUGE_VALUE, BAD_VALUE)
+    faults[np.searchsorted(matrix.indptr, bad, side="right") - 1] = reasons
+    features.values[:count] = matrix.data.clip(-limits.VALUE, limits.VALUE)
+    labels = schema.given_labels(first, rows) if schema.given_labels else None
+    targets = read_targets(schema, rows, faults, labels)
+    origin = _MatrixOrigin(matrix, first)
+    return Batch(rows, features, schema.namespaces, targets, None, origin, has_values=True)
+
+
+def read_sparse(matrix: Any, schema: Schema) -> Iterator[Piece]:
+    schema.refuse_column_options("the matrix", "a sparse matrix")
+    matrix = matrix.tocsr()
+    rows = matrix.shape[0]
+    step = max(1, _ENTRIES_A_BATCH * rows // max(matrix.nnz, 8 * rows, 1))
+    for first in range(0, rows, step):
+        yield functools.partial(_parse, matrix, first, min(first + step, rows), schema)

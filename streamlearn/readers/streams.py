@@ -1,0 +1,235 @@
+"""Bytes from files, pipes and file objects: decompressed, transcoded, and never waited for long."""
+
+import bz2
+import codecs
+import contextlib
+import io
+import os
+import select
+import stat
+import sys
+from collections.abc import Callable, Generator
+from typing import Any
+
+from streamlearn.errors import DataError
+
+IDLE_SECONDS = 0.05  # how long a read waits before the run gets a turn to stop or save
+_CHUNK = 1 << 18
+
+
+class Stream:
+    """A byte stream. Reads give None if nothing comes in `wait` seconds, and 0 or b"" at the end."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._unread = memoryview(b"")
+
+    def _fill(self, out: memoryview, wait: float) -> int | None:
+        raise NotImplementedError
+
+    @property
+    def bytes_read(self) -> int:
+        """Of the input as it is stored."""
+        return 0
+
+    def read_into(self, out: memoryview, wait: float) -> int | None:
+        return self._give(out, self._unread) if self._unread else self._fill(out, wait)
+
+    def _give(self, out: memoryview, data: bytes | memoryview) -> int:
+        data = memoryview(data)
+        count = min(len(out), len(data))
+        out[:count], self._unread = data[:count], data[count:]
+        return count
+
+    def read(self, size: int, wait: float) -> bytes | None:
+        out = memoryview(bytearray(size))
+        count = self.read_into(out, wait)
+        return None if count is None else bytes(out[:count])
+
+    def unread(self, data: bytes) -> None:
+        self._unread = memoryview(data + self._unread)
+
+    def peek(self, enough: Callable[[bytes], bool]) -> Generator[None, None, bytes]:
+        """The next bytes, until they are `enough` or the stream ends. Yields while it waits."""
+        head = b""
+        while not enough(head) and (more := self.read(_CHUNK, IDLE_SECONDS)) != b"":
+            if more is None:
+                yield None
+            else:
+                head += more
+        self.unread(head)
+        return head
+
+    def skip(self, count: int) -> None:
+        while count and (data := self.read(min(count, _CHUNK), IDLE_SECONDS)) != b"":
+            count -= len(data or b"")
+        if count:
+            raise DataError(f"{self.name} is shorter than it was at the checkpoint")
+
+
+class FileStream(Stream):
+    """A file, pipe or terminal, unbuffered."""
+
+    def __init__(self, name: str, file: io.FileIO) -> None:
+        super().__init__(name)
+        self._file, self._count = file, 0
+        self.is_regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        if sys.platform == "linux" and not self.is_regular:
+            import fcntl
+
+            with contextlib.suppress(OSError):  # a larger pipe means fewer, fuller reads
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+    @property
+    def bytes_read(self) -> int:
+        return self._count
+
+    def _fill(self, out: memoryview, wait: float) -> int | None:
+        if not self.is_regular:
+            ready = select.poll()
+            ready.register(self._file, select.POLLIN)
+            if not ready.poll(wait * 1000):
+                return None
+        count = self._file.readinto(out)
+        self._count += count or 0
+        return count
+
+    def skip(self, count: int) -> None:
+        self._count = self._file.seek(count - len(self._unread), os.SEEK_CUR)
+        self._unread = memoryview(b"")
+
+
+class ObjectStream(Stream):
+    """Any object with `read`, of bytes or text."""
+
+    def __init__(self, name: str, file: Any) -> None:
+        super().__init__(name)
+        self._read = getattr(file, "read1", file.read)
+        self._count = 0
+
+    @property
+    def bytes_read(self) -> int:
+        return self._count
+
+    def _fill(self, out: memoryview, wait: float) -> int | None:
+        data = self._read(len(out))
+        self._count += len(data)
+        return self._give(
+            out, data.encode(errors="surrogateescape") if isinstance(data, str) else data
+        )
+
+
+class _Filter(Stream):
+    def __init__(self, inner: Stream) -> None:
+        super().__init__(inner.name)
+        self._inner = inner
+
+    @property
+    def bytes_read(self) -> int:
+        return self._inner.bytes_read
+
+
+def _gzip() -> Any:
+    from isal import igzip_lib
+
+    return igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP)
+
+
+def _zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd.ZstdDecompressor()
+
+
+_CODECS: dict[bytes, tuple[str, Callable[[], Any]]] = {
+    b"\x1f\x8b": ("gzip", _gzip),
+    b"\x28\xb5\x2f\xfd": ("zstd", _zstd),
+    b"\x50\x2a\x4d\x18": ("zstd", _zstd),  # pzstd starts with a skippable frame
+    **{b"BZh%d" % level: ("bzip2", bz2.BZ2Decompressor) for level in range(1, 10)},
+}
+_FOREIGN = {b"\xfd7zXZ": "xz", b"PK\x03\x04": "zip or Excel", b"\x04\x22\x4d\x18": "lz4"}
+
+
+class _Decompressed(_Filter):
+    """Every member of a compressed stream, as its bytes arrive."""
+
+    def __init__(self, inner: Stream, codec: str, start: Callable[[], Any]) -> None:
+        super().__init__(inner)
+        self._codec, self._start = codec, start
+        self._member: Any = None
+
+    def _fill(self, out: memoryview, wait: float) -> int | None:
+        while True:
+            packed: bytes | None = b""
+            if self._member is None or self._member.needs_input:
+                packed = self._inner.read(_CHUNK, wait)
+                if packed is None:
+                    return None
+                if not packed and self._member is None:
+                    return 0
+                if not packed:
+                    raise DataError(
+                        f"{self.name}: the {self._codec} data is cut short; copy it again"
+                    )
+                if self._member is None:
+                    if not (packed := packed.lstrip(b"\0")):  # tape and tar pad with zeros
+                        continue
+                    self._member = self._start()
+            try:
+                data = self._member.decompress(packed, min(len(out), _CHUNK))
+            except Exception as error:  # each library has an error class of its own
+                raise DataError(
+                    f"{self.name}: the {self._codec} data is damaged ({error}); copy it again"
+                ) from None
+            if self._member.eof:
+                self._inner.unread(self._member.unused_data)
+                self._member = None
+            if data:
+                return self._give(out, data)
+
+
+class Recoded(_Filter):
+    """Text passed through an incremental decoder and written as UTF-8."""
+
+    def __init__(self, inner: Stream, encoding: str | None) -> None:
+        """With no encoding, only lone carriage returns change, into line feeds."""
+        super().__init__(inner)
+        self._encoding = encoding
+        self._decoder: Any = codecs.getincrementaldecoder(encoding or "utf-8")(
+            "strict" if encoding else "surrogateescape"
+        )
+        if encoding is None:
+            self._decoder = io.IncrementalNewlineDecoder(self._decoder, translate=True)
+
+    def _fill(self, out: memoryview, wait: float) -> int | None:
+        while (data := self._inner.read(_CHUNK, wait)) is not None:
+            try:
+                text = self._decoder.decode(data, not data)
+            except UnicodeError as error:
+                raise DataError(
+                    f"{self.name} is not {self._encoding} text ({error}); check --encoding"
+                ) from None
+            if text or not data:
+                return self._give(out, text.encode(errors="surrogateescape"))
+        return None
+
+
+def _holds_magic(head: bytes) -> bool:
+    return len(head) >= 5 or b"\n" in head
+
+
+def decompressed(stream: Stream) -> Generator[None, None, tuple[Stream, bytes]]:
+    """The stream's contents, whatever its name says, and their first bytes."""
+    head = yield from stream.peek(_holds_magic)
+    for magic, (codec, start) in _CODECS.items():
+        if head.startswith(magic):
+            stream = _Decompressed(stream, codec, start)
+            return stream, (yield from stream.peek(_holds_magic))
+    for magic, kind in _FOREIGN.items():
+        if head.startswith(magic):
+            raise DataError(
+                f"{stream.name} is in {kind} format; unpack or export it, and pipe it in"
+            )
+    return stream, head

@@ -1,0 +1,133 @@
+"""Labels, weights and bases: from text or numbers to checked `Targets`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.compiled import Array, kernel
+from streamlearn.hashing.numbers import POINT, ZERO, is_digit, read_number, trim
+from streamlearn.readers.schema import Purpose, Schema
+from streamlearn.rows import BAD_LABEL, BAD_TARGET, BAD_VALUE, BAD_WEIGHT, Spans, Targets
+
+Column = Spans | Array | None  # text, float64 with NaN for null, or absent
+
+
+class RowSpans(NamedTuple):
+    """What a text parser finds of each row, besides its features."""
+
+    lines: Spans
+    labels: Spans
+    weights: Spans
+    bases: Spans
+    tags: Spans
+    faults: Array
+
+    @staticmethod
+    def reserve(schema: Schema, data: Array, rows: int) -> "RowSpans":
+        lines, labels, weights, bases, tags = (
+            Spans.reserve(schema.scratch, name, data, rows) for name in RowSpans._fields[:5]
+        )
+        faults = schema.scratch.array("faults", np.uint8, rows)
+        return RowSpans(lines, labels, weights, bases, tags, faults)
+
+
+@kernel
+def _read_numbers(text: Spans, count: int, point_byte: int, out: Array) -> None:
+    for i in range(count):
+        start, length = np.int64(text.starts[i]), text.lengths[i]
+        if length == 0:
+            out[i] = math.nan
+        elif (
+            length <= 2
+            and is_digit(text.data[start + length - 1])
+            and ((length == 1) | (text.data[start] == ord("-")))
+        ):  # labels such as 1 and -1, without a branch on which
+            out[i] = (text.data[start + length - 1] - ZERO) * (3 - 2 * length)
+        else:
+            out[i] = read_number(text.data, start, start + length, point_byte)
+
+
+@kernel
+def _match_text(text: Spans, count: int, wanted: Array, labels: Array) -> None:
+    """Make each label that is present 1 if its text is `wanted`, and otherwise 0."""
+    for i in range(count):
+        if not math.isnan(labels[i]):
+            start = np.int64(text.starts[i])
+            start, end = trim(text.data, start, start + text.lengths[i])
+            same = end - start == len(wanted)
+            for k in range(len(wanted) if same else 0):
+                same &= text.data[start + k] == wanted[k]
+            labels[i] = same
+
+
+@kernel
+def _check(labels: Array, weights: Array, bases: Array, binary: bool, out: Targets) -> None:
+    """Everything is rounded to float32, so that text, float32 and float64 columns agree."""
+    for i in range(len(labels)):
+        label, fault = labels[i], 0
+        weight = 1.0 if math.isnan(weights[i]) else weights[i]
+        base = 0.0 if math.isnan(bases[i]) else bases[i]
+        if binary and not math.isnan(label):
+            fault = 0 if (label == 0) | (abs(label) == 1) else BAD_LABEL
+            label = max(label, 0.0)
+        elif abs(label) > limits.VALUE:
+            fault = BAD_TARGET
+        if not 0 <= weight <= limits.WEIGHT:
+            fault = BAD_WEIGHT
+        if abs(base) > limits.VALUE:
+            fault = BAD_VALUE
+        out.labels[i], out.weights[i], out.bases[i] = label, weight, base
+        out.faults[i] = out.faults[i] or fault
+
+
+def _numbers(schema: Schema, name: str, column: Column, rows: int, point_byte: int) -> Array:
+    out = schema.scratch.array(f"{name} as read", np.float64, rows)[:rows]
+    if isinstance(column, Spans):
+        _read_numbers(column, rows, point_byte, out)
+    else:
+        out[:] = math.nan if column is None else column
+    return out
+
+
+def label_column(label: object) -> Spans:
+    """One label, as its text."""
+    text = label if isinstance(label, bytes) else str(label).encode(errors="surrogateescape")
+    data = np.frombuffer(bytearray(text + bytes(8)), np.uint8)
+    return Spans(data, np.zeros(1, np.int32), np.array([len(text)], np.int32))
+
+
+def read_targets(
+    schema: Schema,
+    rows: int,
+    faults: Array,
+    labels: Column,
+    weights: Column = None,
+    bases: Column = None,
+    point_byte: int = POINT,
+) -> Targets:
+    if schema.purpose is Purpose.PREDICT:
+        labels = weights = None
+    values = _numbers(schema, "labels", labels, rows, point_byte)
+    if schema.settings.positive is not None:
+        wanted = label_column(schema.settings.positive)
+        number = _numbers(schema, "positive", wanted, 1, POINT)[0]
+        if isinstance(labels, Spans) and not abs(number) < 2**53:
+            _match_text(labels, rows, wanted.data[: wanted.lengths[0]], values)
+        else:
+            values[:] = np.where(np.isnan(values), math.nan, values == number)
+    out = Targets(
+        schema.scratch.array("checked labels", np.float32, rows),
+        schema.scratch.array("checked weights", np.float32, rows),
+        schema.scratch.array("checked bases", np.float32, rows),
+        faults,
+    )
+    _check(
+        values,
+        _numbers(schema, "weights", weights, rows, point_byte),
+        _numbers(schema, "bases", bases, rows, point_byte),
+        schema.settings.loss != "squared",
+        out,
+    )
+    return out

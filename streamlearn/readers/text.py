@@ -1,0 +1,105 @@
+"""Any text stream: find its format, pass its header, and read it in blocks."""
+
+import codecs
+import logging
+from collections.abc import Generator, Iterator
+
+from streamlearn import limits
+from streamlearn.errors import DataError, printable
+from streamlearn.readers.blocks import Parser, Piece, long_line, read_blocks
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.sniffing import SAMPLE_LINES, Shape, sniff
+from streamlearn.readers.streams import IDLE_SECONDS, Recoded, Stream
+from streamlearn.rows import Position
+
+log = logging.getLogger("streamlearn")
+
+_HEAD_BYTES = 1 << 20  # no more than this is sampled, once it holds a whole line
+_WIDE_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def _refuse_wide_text(head: bytes, source: str) -> None:
+    encoding = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
+    if encoding is None and head[:4].count(0) == 2 and head[:4:2].count(0) != 1:
+        encoding = "utf-16-le" if head[0] else "utf-16-be"
+    if encoding:
+        raise DataError(f"{source} is {encoding[:6].upper()} text; pass --encoding {encoding}")
+
+
+def _find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[Shape, bytes]]:
+    """Read the first lines: all that are ready, and more only if the shape is still in doubt."""
+    head = b""
+    while True:
+        more = stream.read(_HEAD_BYTES, IDLE_SECONDS / 25 if b"\n" in head else IDLE_SECONDS)
+        head += more or b""
+        *lines, rest = head.split(b"\n", SAMPLE_LINES)
+        if max(map(len, lines), default=len(rest)) > limits.LINE_BYTES:
+            raise long_line(stream.name, 1)
+        if more == b"" and len(lines) < SAMPLE_LINES:
+            lines.append(rest)
+        if not head.strip():
+            lines = []
+        enough = len(lines) == SAMPLE_LINES or (bool(lines) and len(head) >= _HEAD_BYTES)
+        if not lines and head.count(b"\r") > 1:
+            return Shape("carriage returns"), head
+        if (lines and not more) or enough or more == b"":
+            text = [line.decode(errors="surrogateescape") for line in lines] or [""]
+            text[0] = text[0].removeprefix("\ufeff")
+            if len(lines) == 1 and b"\r" in lines[0].strip():
+                return Shape("carriage returns"), head
+            shape = sniff(text, stream.name, schema, ended=enough or more == b"")
+            if shape.certain:
+                return shape, head
+        if more is None:
+            yield None
+
+
+def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
+    if shape.format == "jsonl":
+        from streamlearn.readers.jsonl import JsonParser
+
+        return JsonParser(schema)
+    if shape.format in ("vw", "libsvm"):
+        from streamlearn.readers.vw import VwParser
+
+        schema.refuse_column_options(source, f"{shape.format} text")
+        return VwParser(schema, libsvm=shape.format == "libsvm")
+    from streamlearn.readers.delimited import DelimitedParser
+    from streamlearn.readers.records import Dialect
+
+    if shape.header:
+        plan = schema.plan(shape.header, source)
+    else:
+        plan = schema.plan_headerless(shape.width, source)
+    return DelimitedParser(schema, plan, Dialect(ord(shape.delimiter), shape.width), shape.header)
+
+
+def read_text(stream: Stream, schema: Schema, start: Position) -> Iterator[Piece | None]:
+    """The rows from `start` on. The first lines are read in any case, for the header."""
+    if schema.settings.encoding:
+        stream = Recoded(stream, schema.settings.encoding)
+    _refuse_wide_text((yield from stream.peek(lambda h: len(h) >= 4 or b"\n" in h)), stream.name)
+    shape, head = yield from _find_shape(stream, schema)
+    if shape.format == "carriage returns":
+        stream.unread(head)
+        stream = Recoded(stream, None)
+        shape, head = yield from _find_shape(stream, schema)
+    if shape.format == "empty":
+        return
+    if shape.titles and not start.offset:
+        title = printable(head.lstrip().partition(b"\n")[0].strip(), 60)
+        log.info(f"{stream.name}: passed over the text above the header: {title}")
+    parser = _parser_for(shape, stream.name, schema)
+
+    data = b"".join(head.removeprefix(codecs.BOM_UTF8).split(b"\n", shape.skip)[shape.skip :])
+    stream.unread(data)
+    first = start._replace(offset=len(head) - len(data), line=1 + shape.skip)
+    if start.offset > first.offset:
+        stream.skip(start.offset - first.offset)
+        first = start
+    yield from read_blocks(stream, parser, first, schema.settings.block_size, schema.scratch)

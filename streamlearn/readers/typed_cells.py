@@ -1,0 +1,101 @@
+"""Kernels that give typed values the features of their text, without a slow cast to text."""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled import Array, kernel
+from streamlearn.compiled.memory import store_word, trailing_zeros
+from streamlearn.hashing.cells import (
+    LIST,
+    NOTHING,
+    ONE,
+    Described,
+    describe_fraction,
+    describe_value,
+    emit,
+)
+from streamlearn.hashing.instants import hash_instant
+from streamlearn.hashing.numbers import EVERY_BYTE, MINUS, ZERO, digit_bytes
+from streamlearn.rows import Features, Spans
+
+INTEGER_BYTES = 20  # the longest int64 or uint64
+
+
+@kernel
+def spell_integers(values: Array, signed: bool, present: Array, out: Spans) -> None:
+    """Write int64 values (or uint64, by their bits) in decimal."""
+    at = 0
+    for i in range(len(values)):
+        value = values[i] * present[i]
+        negative = signed & (value < 0)
+        rest = np.uint64(-value if negative else value)
+        out.starts[i], out.data[at] = at, MINUS
+        at += negative
+        next_group = last_group = groups = 0  # of eight digits, after the leading ones
+        while rest >= np.uint64(10**8):
+            next_group, last_group = np.int64(rest % np.uint64(10**8)), next_group
+            rest, groups = rest // np.uint64(10**8), groups + 1
+        digits = digit_bytes(np.int64(rest))
+        zeros = trailing_zeros(digits | 1 << 56) >> 3
+        store_word(out.data, at, (digits + EVERY_BYTE * ZERO) >> 8 * zeros)
+        at += 8 - zeros
+        for _ in range(groups):
+            store_word(out.data, at, digit_bytes(next_group) + EVERY_BYTE * ZERO)
+            at, next_group = at + 8, last_group
+        out.lengths[i] = (at - out.starts[i]) * present[i]
+
+
+@kernel
+def describe_floats(
+    values: Array, chosen: Array, seeds: Array, explicit: bool, out: Described, base: int
+) -> None:
+    """Describe the chosen values: as explicit ones, or by the cell rule if they are not whole."""
+    for i in range(len(values)):
+        if chosen[i]:
+            if explicit:
+                kind, first, second = describe_value(values[i], np.int64(seeds[i]), out.spelling)
+            elif math.isnan(values[i]):
+                kind, first, second = NOTHING, 0, 0
+            else:
+                kind, first, second = describe_fraction(values[i], np.int64(seeds[i]))
+            out.kinds[base + i], out.first[base + i], out.second[base + i] = kind, first, second
+
+
+@kernel
+def describe_instants(
+    ticks: Array, per_second: int, present: Array, seed: int, out: Described, base: int
+) -> None:
+    for i in range(len(ticks)):
+        nanoseconds = ticks[i] % per_second * (10**9 // per_second)
+        out.kinds[base + i] = ONE * present[i]
+        out.first[base + i] = hash_instant(ticks[i] // per_second, nanoseconds, seed, out.spelling)
+
+
+@kernel
+def copy_entries(indices: Array, present: Array, entries: int, out: Described, base: int) -> None:
+    """Give each cell the description of its dictionary entry, which lie from `entries` on."""
+    for i in range(len(indices)):
+        entry = entries + indices[i] * present[i]
+        out.kinds[base + i] = out.kinds[entry] * present[i]
+        out.first[base + i], out.second[base + i] = out.first[entry], out.second[entry]
+
+
+@kernel
+def emit_columns(
+    cells: Described, stride: int, fields: Array, rows: int, out: Features, faults: Array
+) -> None:
+    """Turn cells that lie column after column, `stride` apart, into rows of features."""
+    n = 0
+    for row in range(rows):
+        worst = 0
+        for column in range(len(fields)):
+            i = column * stride + row
+            if cells.kinds[i] != LIST:
+                n, fault = emit(cells, i, fields[column], out, n)
+                worst = max(worst, fault)
+            else:
+                for element in range(np.int64(cells.first[i]), np.int64(cells.second[i])):
+                    n, fault = emit(cells, element, fields[column], out, n)
+                    worst = max(worst, fault)
+        out.offsets[row + 1], faults[row] = n, worst

@@ -1,0 +1,120 @@
+"""Checkpoints: a model file that also holds a run's metrics and its place in the input."""
+
+import hashlib
+import json
+import os
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from streamlearn.errors import ModelFileError, UsageError, printable
+from streamlearn.learning.model import Model
+from streamlearn.readers.inputs import Input
+from streamlearn.rows import Position
+from streamlearn.running.outputs import APPEND, LineFile
+from streamlearn.running.run import Run
+from streamlearn.settings import FIXED_GROUPS, INPUT, option
+from streamlearn.storage import model_file
+
+_SAMPLES, _SAMPLE_BYTES = 64, 1 << 14
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+def _fingerprint(input: Input) -> str:
+    """A digest of the size and of evenly spaced samples: of every byte, up to 1 MiB."""
+    size = input.size or 0
+    digest = hashlib.sha256(repr((size, input.partitions)).encode())
+    with input.open() as file:
+        for sample in range(_SAMPLES):
+            file.seek(max(size - _SAMPLE_BYTES, 0) * sample // (_SAMPLES - 1))
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:32]
+
+
+def _interval(every: str) -> tuple[float, float]:
+    """Seconds and rows; the one that was not given is infinite."""
+    found = re.fullmatch(r"(\d*\.?\d+(?:e\d+)?)(ms|s|m|h)?", every.replace("_", ""))
+    if not found or float(found[1]) <= 0:
+        raise UsageError(
+            f"--checkpoint-every must be a time such as 60s, 5m or 1h, or a row count, "
+            f"not {printable(every)}"
+        )
+    amount, never = float(found[1]), float("inf")
+    return (amount * _SECONDS[found[2]], never) if found[2] else (never, amount)
+
+
+class Checkpoint:
+    def __init__(self, path: str, every: str, inputs: list[Input], follow: bool) -> None:
+        self.path = path
+        self.every_seconds, self.every_rows = _interval(every)
+        self.has_position = follow or all(input.size is not None for input in inputs)
+        if follow:
+            self._inputs = [os.path.abspath(inputs[0].path or "")]
+        else:
+            self._inputs = ["a pipe" if its.size is None else _fingerprint(its) for its in inputs]
+        self._job: dict[str, Any] = {}
+        self._stored: model_file.Extras | None = None
+        self._saved_at, self._saved_rows = time.monotonic(), 0
+
+    def model_to_train(self, start: Model, outputs: Mapping[str, str | None]) -> Model:
+        """The checkpoint's model if there is one of this same job; otherwise `start`."""
+        settings = start.settings.of_groups(INPUT, *FIXED_GROUPS)
+        job = {
+            **{option(name): value for name, value in settings.items()},
+            "inputs": self._inputs,
+            **{name: path is not None for name, path in outputs.items()},
+        }
+        self._job = json.loads(json.dumps(job)) | {"--resume": start.digest()}
+        if not os.path.exists(self.path):
+            return start
+        model, self._stored = model_file.load(self.path, with_extras=True)
+        if self._stored is None:
+            raise UsageError(
+                f"{self.path} is a model but not a checkpoint; pass it to --resume, and give "
+                "--checkpoint a new name"
+            )
+        if start.rows_learned == model.rows_learned and start.digest() == model.digest():
+            self._job["--resume"] = self._stored.meta["job"]["--resume"]  # -o has replaced it
+        for name, value in self._job.items():
+            if self._stored.meta["job"].get(name) != value:
+                what = "other inputs" if name == "inputs" else f"another {name} setting"
+                raise UsageError(
+                    f"{self.path} is the checkpoint of a run with {what}; repeat that run's "
+                    "command, or give --checkpoint a new name (--resume can take the old one)"
+                )
+        model.settings = start.settings
+        return model
+
+    @property
+    def is_resumed(self) -> bool:
+        return self._stored is not None
+
+    def bytes_to_keep(self, output: str) -> int:
+        """Of a file that the run writes."""
+        if self._stored is None:
+            return 0
+        return self._stored.meta["outputs"].get(output, 0) if self.has_position else APPEND
+
+    def restore(self, run: Run) -> None:
+        """Put the run where the checkpoint left it."""
+        if self._stored is not None and self.has_position:
+            try:
+                run.tally.restore(self._stored.arrays)
+                run.bad_rows.restore(self._stored.arrays)
+            except (KeyError, ValueError, IndexError):
+                raise ModelFileError(f"{self.path} is damaged; use another copy") from None
+            run.position = Position(*self._stored.meta["position"])
+        self._saved_rows = run.tally.rows + run.bad_rows.total
+
+    def save(self, run: Run, outputs: Mapping[str, LineFile]) -> None:
+        sizes = {name: file.sync() for name, file in outputs.items()}
+        meta = {"job": self._job, "position": run.position, "outputs": sizes}
+        extras = model_file.Extras(meta, run.tally.state() | run.bad_rows.state())
+        model_file.save(run.model, self.path, extras)
+        self._saved_at, self._saved_rows = time.monotonic(), run.tally.rows + run.bad_rows.total
+
+    def is_due(self, run: Run) -> bool:
+        unsaved = run.tally.rows + run.bad_rows.total - self._saved_rows
+        is_late = time.monotonic() - self._saved_at >= self.every_seconds
+        return unsaved >= self.every_rows or (is_late and unsaved > 0)

@@ -1,0 +1,92 @@
+"""Predictions as lines of text: nine significant digits, then a tab and the tag if there is one."""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled.lanes import view
+from streamlearn.compiled.memory import store_word
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.hashing.numbers import EVERY_BYTE, MINUS, PLUS, POINT, ZERO, digit_bytes, trim
+from streamlearn.readers.scanning import NEWLINE, TAB
+from streamlearn.rows import Spans
+
+_NUMBER_BYTES = 20
+_LEAST_POWER = -300  # smaller numbers print as 0
+_POWERS = np.array([float(f"1e{power}") for power in range(_LEAST_POWER, 309)])
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+_NAN, _SMALL = (int.from_bytes(word, "little") for word in (b"nan", b"0.000000"))
+_NO_TAGS = Spans(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32))
+
+
+@inline
+def _write_number(value: float, out: Array, at: int) -> int:
+    """As C's %.9g writes it."""
+    if math.isnan(value):
+        store_word(out, at, _NAN)
+        return at + 3
+    size = abs(value)
+    if size < _POWERS[0]:
+        out[at] = ZERO
+        return at + 1
+    out[at] = MINUS
+    at += value < 0
+    power = ((view(size, np.int64) >> 52) - 1023) * 78_913 >> 18  # 78913/2¹⁸ is log₁₀2
+    power += size >= _POWERS[power + 1 - _LEAST_POWER]
+    digits = int(size * _POWERS[8 - power - _LEAST_POWER] + 0.5)
+    if digits >= 10**9:
+        digits, power = digits // 10, power + 1
+    is_plain = -4 <= power < 9
+    before = power + 1 if is_plain else 1  # digits before the point
+    if before <= 0:
+        store_word(out, at, _SMALL)
+        at += 2 - before
+    out[at] = ZERO + digits // 10**8
+    store_word(out, at + 1, digit_bytes(digits % 10**8) + EVERY_BYTE * ZERO)
+    end = at + 9
+    if before > 0:
+        for k in range(end, at + before, -1):
+            out[k] = out[k - 1]
+        out[at + before] = POINT
+        end += 1
+    while out[end - 1] == ZERO:
+        end -= 1
+    end -= out[end - 1] == POINT
+    if is_plain:
+        return end
+    out[end], out[end + 1] = ord("e"), MINUS if power < 0 else PLUS
+    length = 2 + (abs(power) >= 100)
+    store_word(out, end + 2, (digit_bytes(abs(power)) + EVERY_BYTE * ZERO) >> 8 * (8 - length))
+    return end + 2 + length
+
+
+@kernel
+def _write_lines(predictions: Array, tags: Spans, out: Array) -> int:
+    at = 0
+    for r in range(len(predictions)):
+        at = _write_number(predictions[r], out, at)
+        if len(tags.lengths) and tags.lengths[r]:
+            first = np.int64(tags.starts[r])
+            first, end = trim(tags.data, first, first + tags.lengths[r])
+            out[at] = TAB
+            at += end > first
+            for k in range(first, end):
+                byte = tags.data[k]
+                if byte < 32 or byte == 127:  # a control character would break the line or terminal
+                    out[at], out[at + 1] = ord("\\"), ord("x")
+                    out[at + 2], out[at + 3] = _HEX[byte >> 4], _HEX[byte & 15]
+                    at += 4
+                else:
+                    out[at] = byte
+                    at += 1
+        out[at] = NEWLINE
+        at += 1
+    return at
+
+
+def prediction_lines(predictions: Array, tags: Spans | None, scratch: Scratch) -> memoryview:
+    tags = tags or _NO_TAGS
+    room = _NUMBER_BYTES * len(predictions) + 4 * int(tags.lengths[: len(predictions)].sum())
+    out = scratch.array("prediction lines", np.uint8, room)
+    return out.data[: _write_lines(predictions, tags, out)]
