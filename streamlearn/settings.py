@@ -216,7 +216,7 @@ class Settings:
         RUN, _integer(1, 256), None, "Threads to use; one a core, up to 8. Results are the same."
     )
     block_size: int = _setting(
-        RUN, _integer(1, 1 << 24), 1 << 20, "Bytes read at a time. Results are the same."
+        RUN, _integer(1, 1 << 24), 1 << 21, "Bytes read at a time. Results are the same."
     )
     strict: bool = _setting(RUN, _FLAG, False, "Stop at the first bad row.")
     max_bad: int | float | None = _setting(

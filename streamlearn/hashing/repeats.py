@@ -43,11 +43,10 @@ def _merge(features: Features, rows: int, stamps: Array, index: Array) -> None:
                 index[bucket] = -1
             for i in range(start, end):
                 bucket = hashes[i] & (size - 1)
-                while (j := index[bucket]) >= 0 and (hashes[j], fields[j]) != (
-                    hashes[i],
-                    fields[i],
-                ):
+                j = index[bucket]
+                while j >= 0 and (hashes[j] != hashes[i] or fields[j] != fields[i]):
                     bucket = (bucket + 1) & (size - 1)
+                    j = index[bucket]
                 if j >= 0:
                     values[j] += values[i]
                 else:

@@ -26,12 +26,13 @@ class Placed(NamedTuple):
     values: Array
     start: int
     end: int
+    lookahead: int
 
 
 @inline
 def _row(placed: Placed, targets: Targets, r: int) -> Row:
-    base = np.float64(targets.bases[r])
-    return Row(placed.slots, placed.values, placed.offsets[r], placed.offsets[r + 1], base)
+    start, end, base = placed.offsets[r], placed.offsets[r + 1], np.float64(targets.bases[r])
+    return Row(placed.slots, placed.values, start, end, base, placed.lookahead)
 
 
 @kernel
@@ -69,8 +70,8 @@ def score_rows(
             scores[r] = math.nan
         else:
             row = _row(placed, targets, r)
-            for i in range(row.start + (row.end - row.start) // 2, row.end):
-                contract.fetch_ahead(optimizer, state, row, 2 * i - row.start, 0)
+            for i in range(row.start, row.end, 2):
+                contract.fetch_ahead(optimizer, state, row, i, 1)
             scores[r] = contract.score(optimizer, state, row)
             if not abs(scores[r]) < DIVERGED:
                 return r

@@ -18,9 +18,11 @@ from streamlearn.learning import linear, optimizers, table
 from streamlearn.learning.crosses import Crosser
 from streamlearn.learning.linear import Placed
 from streamlearn.learning.losses import LOSSES
-from streamlearn.learning.optimizers.contract import LOOKAHEAD, Optimizer, State
+from streamlearn.learning.optimizers.contract import Optimizer, State
 from streamlearn.rows import Batch, Features
 from streamlearn.settings import FIXED_GROUPS, Settings, option
+
+_FETCHES_IN_FLIGHT = 48
 
 
 class DivergedError(DataError):
@@ -109,11 +111,13 @@ class Model:
     def _place(
         self, batch: Batch, start: int, end: int, features: Features, scratch: Scratch
     ) -> Placed:
-        room = int(features.offsets[end]) + LOOKAHEAD
+        entries = int(features.offsets[end] - features.offsets[start])
+        lookahead = _FETCHES_IN_FLIGHT + entries // max(end - start, 1) // 2
+        room = int(features.offsets[end]) + lookahead
         slots = scratch.array("slots", np.uint32, room)
         values = scratch.array("signed values", np.float32, room)
         self._maps[batch.fields][0].place(features, start, end, slots, values)
-        return Placed(features.offsets, slots, values, start, end)
+        return Placed(features.offsets, slots, values, start, end, lookahead)
 
     def score(self, batch: Batch, scratch: Scratch) -> Array:
         """NaN for a bad row."""

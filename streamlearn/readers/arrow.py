@@ -11,23 +11,19 @@ import pyarrow as pa
 
 from streamlearn.compiled import Array
 from streamlearn.errors import DataError, printable
-from streamlearn.hashing.cells import LIST, Cells, Described, describe_cells
-from streamlearn.hashing.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
-from streamlearn.hashing.numbers import POINT
+from streamlearn.hashing.cells import LIST
+from streamlearn.hashing.fields import CATEGORICAL, NUMERIC, TEXT
 from streamlearn.hashing.repeats import merge_repeats
-from streamlearn.readers import arrow_values as values_of
+from streamlearn.readers.arrow_cells import Describer
 from streamlearn.readers.arrow_values import Leaf, as_text, decoded, leaves, numbers, presence
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.dicts import to_json
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column, read_targets
 from streamlearn.readers.typed_cells import (
-    copy_entries,
-    describe_floats,
-    describe_instants,
     emit_columns,
 )
-from streamlearn.rows import Batch, Features, Position, Spans
+from streamlearn.rows import Batch, Features, Position
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _TEXT_OF_A_VALUE = 64  # bytes; the most that a number or time takes as text
@@ -57,59 +53,6 @@ def target_column(array: pa.Array, schema: Schema, name: str) -> Column:
     if not matches_text and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         return np.where(presence(array), numbers(array, np.float64), math.nan)
     return as_text(array, schema.scratch, f"{name} text")
-
-
-class _Describer:
-    """Describes one batch's columns, each into its own stretch of `cells`."""
-
-    def __init__(self, schema: Schema, cells: Described) -> None:
-        self._scratch = schema.scratch
-        self.cells, self.words = cells, 0
-
-    def _text(self, text: Spans, count: int, seeds: Array, role: int, base: int) -> None:
-        roles = self._scratch.array(f"role {role}", np.uint8, count)
-        if roles[-1] != role:
-            roles[:] = role
-        cells = Cells(text, seeds, roles)
-        self.words = describe_cells(cells, count, POINT, self.cells, base, self.words)
-
-    def _floats(self, array: pa.Array, seeds: Array, role: int, base: int) -> bool:
-        """Describe floats if that needs no cast to text, which is so unless they are huge."""
-        values, chosen = numbers(array, np.float64), presence(array)
-        values[~chosen] = math.nan
-        if role == NUMERIC:
-            describe_floats(values, np.ones_like(chosen), seeds, True, self.cells, base)
-            return True
-        whole = values == np.floor(values)
-        fractions = ~whole & ~np.isnan(values)
-        exact_below = 2 ** (24 if array.type == pa.float32() else 53)
-        if (np.abs(values) >= exact_below).any() or (role != CELL_RULE and fractions.any()):
-            return False
-        integers = np.where(whole, values, 0).astype(np.int64)
-        text = values_of.integer_text(integers, True, whole, self._scratch, "column")
-        self._text(text, len(array), seeds, role, base)
-        describe_floats(values, fractions, seeds, False, self.cells, base)
-        return True
-
-    def describe(
-        self, array: pa.Array, seed: int, role: int, base: int, places: Array | int
-    ) -> None:
-        """`places` are the values' places in their lists, by which explicit values differ."""
-        kind, count = array.type, len(array)
-        seeds = self._scratch.array("column seeds", np.uint32, count)
-        seeds[:count] = seed + places if role == NUMERIC else seed
-        if pa.types.is_dictionary(kind) and role <= CATEGORICAL and len(array.dictionary) <= count:
-            entries = len(self.cells.kinds) - count - 8
-            self.describe(array.dictionary, seed, role, entries, 0)
-            indices = numbers(array.indices, np.int32)
-            copy_entries(indices, presence(array.indices), entries, self.cells, base)
-        elif pa.types.is_temporal(kind) and not pa.types.is_interval(kind) and role <= CATEGORICAL:
-            ticks = values_of.TICKS_PER_SECOND[getattr(kind, "unit", "ms")]
-            describe_instants(
-                numbers(array, np.int64), ticks, presence(array), seed, self.cells, base
-            )
-        elif not (pa.types.is_floating(kind) and self._floats(array, seeds, role, base)):
-            self._text(as_text(array, self._scratch, "column"), count, seeds, role, base)
 
 
 class TableReader:
@@ -156,15 +99,14 @@ class TableReader:
             for leaf, role in zip(columns, roles, strict=True)
             if role == TEXT
         )
-        elements = stride * len(columns)  # list elements follow the columns, then a dictionary
-        total = elements + sum(in_lists) + max(in_lists, default=0) + stride
-        describer = _Describer(self._schema, Described.reserve(scratch, "cells", total, text_bytes))
+        elements = stride * len(columns)  # list elements follow the columns
+        describer = Describer(scratch, elements + sum(in_lists), max([rows, *in_lists]), text_bytes)
         cells = describer.cells
         for index, (name, values, offsets) in enumerate(columns):
             seed, role, base = seeds[index], roles[index], index * stride
             try:
                 if offsets is None:
-                    describer.describe(values, seed, role, base, 0)
+                    describer.describe(values, seed, role, base)
                     continue
                 places = np.arange(len(values)) - np.repeat(offsets[:-1], np.diff(offsets))
                 describer.describe(values, seed, max(role, CATEGORICAL), elements, places)

@@ -129,7 +129,7 @@ def numbers(array: pa.Array, dtype: type[np.generic] | None = None) -> Array:
 def integer_text(values: Array, signed: bool, present: Array, scratch: Scratch, name: str) -> Spans:
     data = scratch.array(name, np.uint8, INTEGER_BYTES * len(values))
     text = Spans.reserve(scratch, name, data, len(values))
-    spell_integers(values, signed, present, text)
+    spell_integers(values * present, signed, present.view(np.uint8), text)
     return text
 
 

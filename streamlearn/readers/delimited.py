@@ -14,7 +14,7 @@ from streamlearn.readers.blocks import Block, Parser, TextOrigin
 from streamlearn.readers.records import Dialect, Records, split_records
 from streamlearn.readers.scanning import QUOTE, RETURN
 from streamlearn.readers.schema import ColumnPlan, Schema
-from streamlearn.readers.targets import RowSpans, read_targets
+from streamlearn.readers.targets import RowSpans, clear_row, read_targets, set_span
 from streamlearn.rows import OTHER_HEADER, WRONG_WIDTH, Batch, Features, Spans
 
 _REPEATED_HEADER = -1
@@ -68,9 +68,10 @@ def _pick(data: Array, first: int, marks: Array, m: int, column: int, out: Spans
     """Note where a cell lies, inside its quotes if it has any. Returns its length."""
     start = np.int64(marks[m + column - 1]) + 1 if column else first
     end = np.int64(marks[m + column])
-    quoted = (data[start] == QUOTE) & (end > start)
-    out.starts[i], out.lengths[i] = start + quoted, end - start - 2 * quoted
-    return end - start - 2 * quoted
+    if data[start] == QUOTE:
+        start, end = start + 1, end - 1
+    set_span(out, i, start, end)
+    return end - start
 
 
 @kernel
@@ -80,7 +81,7 @@ def _pick_cells(records: Records, table: _Table, cells: Spans, ends: Array, rows
     row = n = m = line = 0
     for r in range(records.count[0]):
         first, end, fault = np.int64(records.firsts[r]), np.int64(records.ends[r]), 0
-        rows.labels.lengths[row] = rows.weights.lengths[row] = rows.tags.lengths[row] = 0
+        clear_row(rows, row)
         if records.mark_ends[r] - m != table.width or table.width == 1:
             text_start, text_end = trim(data, line, end)
             if text_start == text_end:
@@ -106,7 +107,7 @@ def _pick_cells(records: Records, table: _Table, cells: Spans, ends: Array, rows
             else:
                 fault = -1
         if fault >= 0:
-            rows.lines.starts[row], rows.lines.lengths[row] = line, end - line
+            set_span(rows.lines, row, line, end)
             rows.faults[row], ends[row] = fault, n
             row += 1
         m, line = np.int64(records.mark_ends[r]), end + 1

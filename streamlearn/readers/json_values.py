@@ -67,7 +67,8 @@ def _unescape(data: Array, at: int, spill: int) -> tuple[int, int, int, int]:
             if code < 0:
                 return at, start, 0, -1
             at += 6
-            if code >> 10 == 0x36 and (low := _code_unit(data, at)) >> 10 == 0x37:
+            low = _code_unit(data, at)
+            if code >> 10 == 0x36 and low >> 10 == 0x37:
                 code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF)  # a surrogate pair
                 at += 6
             following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)  # UTF-8
@@ -86,11 +87,12 @@ def scan_string(data: Array, start: int, spill: int) -> tuple[int, int, int, int
         chunk = load(data, at, 32)
         found = bits((chunk == QUOTE) | (chunk == _BACKSLASH) | (chunk == NEWLINE))
         if found:
-            at += trailing_zeros(found)
-            if data[at] == QUOTE:
-                return at + 1, spill, start, at - start
-            return _unescape(data, start, spill)
+            break
         at += 32
+    end = at + trailing_zeros(found)
+    if data[end] == QUOTE:
+        return end + 1, spill, start, end - start
+    return _unescape(data, start, spill)
 
 
 @helper
@@ -123,14 +125,14 @@ def _other_literal(data: Array, start: int, end: int, spill: int) -> tuple[int, 
 
 @inline
 def scan_literal(data: Array, start: int, spill: int) -> tuple[int, int, int, int]:
-    end = start
+    at = start
     while True:
-        chunk = load(data, end, 32)
+        chunk = load(data, at, 32)
         found = bits((chunk <= SPACE) | (chunk == ord(",")) | (chunk | 0x20 == ord("}")))
         if found:
-            end += trailing_zeros(found)
             break
-        end += 32
+        at += 32
+    end = at + trailing_zeros(found)
     if short_integer(data, start, end) >= 0 and (data[start] != ZERO) | (end == start + 1):
         return end, spill, start, end - start
     return _other_literal(data, start, end, spill)

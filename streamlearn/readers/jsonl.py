@@ -15,7 +15,7 @@ from streamlearn.readers.json_values import scan_literal, scan_string, skip_spac
 from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
 from streamlearn.readers.scanning import NEWLINE, QUOTE
 from streamlearn.readers.schema import Schema
-from streamlearn.readers.targets import Column, RowSpans, read_targets
+from streamlearn.readers.targets import Column, RowSpans, clear_row, read_targets, set_span
 from streamlearn.rows import BAD_JSON, DEEP_JSON, REPEATED_KEY, Batch, Features, Spans
 
 _OPEN_OBJECT, _OPEN_ARRAY, _CLOSE_OBJECT, _CLOSE_ARRAY, _COMMA, _COLON = b"{[}],:"
@@ -87,11 +87,11 @@ def _scan_line(
                 at, spill, start, length = scan_literal(data, at, spill)
             if length < 0 or depth == 0:
                 return at, spill, 0, BAD_JSON
-            field = find_field(names.table, key)
+            field, seed = find_field(names.table, key)
             if field == UNKNOWN:
                 _note_path(data, stack, depth, key, names.misses, floor)
-            elif names.roles[field] != roles.IGNORED:
-                leaves.order[count] = np.int64(names.seeds[field]) << 31 | count
+            elif field >= 0:
+                leaves.order[count] = seed << 31 | count
                 leaves.fields[count], leaves.in_array[count] = field, arrays > 0
                 leaves.starts[count], leaves.lengths[count] = start, length
                 count += 1
@@ -149,7 +149,7 @@ def _file_leaves(
         spans, i = out.cells.text, n
         if role < roles.IGNORED:
             out.fields[n] = field
-            out.cells.seeds[n] = names.seeds[field] + (place if role == roles.NUMERIC else 0)
+            out.cells.seeds[n] = (leaves.order[k] >> 31) + (place if role == roles.NUMERIC else 0)
             out.cells.roles[n] = roles.CATEGORICAL if in_array and role == roles.CELL_RULE else role
             n += 1
         elif role == roles.LABEL:
@@ -173,9 +173,9 @@ def _parse(
             at, spill, count, fault = _scan_line(data, at, spill, floor, names, stack, leaves)
             while data[at] != NEWLINE:
                 at += 1
-            rows.labels.lengths[row] = rows.weights.lengths[row] = rows.tags.lengths[row] = 0
+            clear_row(rows, row)
             n, repeated = _file_leaves(leaves, count, names, out, row, n)
-            rows.lines.starts[row], rows.lines.lengths[row] = line, at - line
+            set_span(rows.lines, row, line, at)
             rows.faults[row], out.ends[row] = fault or repeated, n
             row += 1
         line = at + 1

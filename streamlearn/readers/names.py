@@ -11,18 +11,17 @@ import numpy as np
 
 from streamlearn.compiled import Array, helper, inline
 from streamlearn.compiled.memory import load_word
-from streamlearn.hashing.fields import Fields
+from streamlearn.hashing.fields import IGNORED, Fields
 
 T = TypeVar("T")
 
 _ODD = 0x2545F4914F6CDD1D
 _MISSES = 1 << 14
-UNKNOWN = -1
+UNKNOWN, _LEFT_OUT = -1, -2
 
 
 class Names(NamedTuple):
-    table: Array  # open addressing: a key, then its field's number; key 0 is a free place
-    seeds: Array
+    table: Array  # open addressing: a key, then field·2³² + seed; key 0 is a free place
     roles: Array
     misses: Array  # a count, then (key, start, length) for each name that was not found
 
@@ -45,14 +44,15 @@ def _stir(key: int) -> int:
 
 
 @inline
-def find_field(table: Array, key: int) -> int:
+def find_field(table: Array, key: int) -> tuple[int, int]:
+    """A field's number (or UNKNOWN, or _LEFT_OUT) and its seed."""
     place = (key * _ODD) >> 40
     while True:
         place &= len(table) - 2
         if table[place] == key:
-            return table[place + 1]
+            return table[place + 1] >> 32, table[place + 1] & 0xFFFFFFFF
         if table[place] == 0:
-            return UNKNOWN
+            return UNKNOWN, 0
         place += 2
 
 
@@ -69,7 +69,7 @@ class NameIndex(threading.local):
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._numbers: dict[int, int] = {}
+        self._entries: dict[int, int] = {}
         self._table = np.zeros(1 << 13, np.int64)
         self._misses = np.zeros(1 + 3 * _MISSES, np.int64)
 
@@ -78,7 +78,7 @@ class NameIndex(threading.local):
         while True:
             self._misses[0] = 0
             fields = self._fields
-            result = parser(Names(self._table, fields.seeds, fields.roles, self._misses))
+            result = parser(Names(self._table, fields.roles, self._misses))
             if not self._misses[0]:
                 return result
             missed = self._misses[1 : 1 + 3 * self._misses[0]].reshape(-1, 3)
@@ -88,13 +88,14 @@ class NameIndex(threading.local):
                 self._add(key, fields.number(name))
 
     def _add(self, key: int, number: int) -> None:
-        self._numbers[key] = number
-        added = {key: number}
-        if 8 * len(self._numbers) > len(self._table):
-            self._table, added = np.zeros(4 * len(self._table), np.int64), self._numbers
+        field = _LEFT_OUT if self._fields.roles[number] == IGNORED else number
+        added = {key: field << 32 | int(self._fields.seeds[number])}
+        self._entries |= added
+        if 8 * len(self._entries) > len(self._table):
+            self._table, added = np.zeros(4 * len(self._table), np.int64), self._entries
         mask = len(self._table) - 2
-        for key, number in added.items():
+        for key, entry in added.items():
             place = (key * _ODD >> 40) & mask
             while self._table[place]:
                 place = (place + 2) & mask
-            self._table[place : place + 2] = key, number
+            self._table[place : place + 2] = key, entry

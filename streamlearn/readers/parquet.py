@@ -13,7 +13,7 @@ from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import Schema
 from streamlearn.rows import Position
 
-_SMALL_DICTIONARY_BYTES = 1 << 16
+_SMALL_DICTIONARY_BYTES = 1 << 18
 _READ_BYTES = 1 << 16
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, kernel
+from streamlearn.compiled import Array, inline, kernel
 from streamlearn.hashing.numbers import POINT, ZERO, is_digit, read_number, trim
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import BAD_LABEL, BAD_TARGET, BAD_VALUE, BAD_WEIGHT, Spans, Targets
@@ -31,6 +31,17 @@ class RowSpans(NamedTuple):
         )
         faults = schema.scratch.array("faults", np.uint8, rows)
         return RowSpans(lines, labels, weights, bases, tags, faults)
+
+
+@inline
+def set_span(spans: Spans, index: int, start: int, end: int) -> None:
+    spans.starts[index], spans.lengths[index] = start, end - start
+
+
+@inline
+def clear_row(rows: RowSpans, row: int) -> None:
+    rows.labels.lengths[row] = rows.weights.lengths[row] = 0
+    rows.bases.lengths[row] = rows.tags.lengths[row] = 0
 
 
 @kernel

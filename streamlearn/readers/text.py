@@ -65,10 +65,11 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
 
         return JsonParser(schema)
     if shape.format in ("vw", "libsvm"):
+        from streamlearn.readers.libsvm import LibsvmParser
         from streamlearn.readers.vw import VwParser
 
         schema.refuse_column_options(source, f"{shape.format} text")
-        return VwParser(schema, libsvm=shape.format == "libsvm")
+        return VwParser(schema) if shape.format == "vw" else LibsvmParser(schema)
     from streamlearn.readers.delimited import DelimitedParser
     from streamlearn.readers.records import Dialect
 

@@ -27,7 +27,7 @@ def spell_integers(values: Array, signed: bool, present: Array, out: Spans) -> N
     """Write int64 values (or uint64, by their bits) in decimal."""
     at = 0
     for i in range(len(values)):
-        value = values[i] * present[i]
+        value = values[i]
         negative = signed & (value < 0)
         rest = np.uint64(-value if negative else value)
         out.starts[i], out.data[at] = at, MINUS
@@ -43,7 +43,21 @@ def spell_integers(values: Array, signed: bool, present: Array, out: Spans) -> N
         for _ in range(groups):
             store_word(out.data, at, digit_bytes(next_group) + EVERY_BYTE * ZERO)
             at, next_group = at + 8, last_group
-        out.lengths[i] = (at - out.starts[i]) * present[i]
+        out.lengths[i] = (at - out.starts[i]) & -np.int64(present[i])
+
+
+@kernel
+def index_integers(values: Array, present: Array, indices: Array, entries: Array) -> int:
+    """Make a dictionary of the integers from −1 on and then all others. Returns its length."""
+    count = small = len(values) // 16
+    for k in range(small):
+        entries[k] = k - 1
+    for i in range(len(values)):
+        place = (values[i] + 1) & -np.int64(present[i])
+        is_other = np.int64(np.uint64(place) >= np.uint64(small))
+        entries[count], indices[i] = values[i], place + ((count - place) & -is_other)
+        count += is_other
+    return count
 
 
 @kernel
@@ -76,8 +90,8 @@ def describe_instants(
 def copy_entries(indices: Array, present: Array, entries: int, out: Described, base: int) -> None:
     """Give each cell the description of its dictionary entry, which lie from `entries` on."""
     for i in range(len(indices)):
-        entry = entries + indices[i] * present[i]
-        out.kinds[base + i] = out.kinds[entry] * present[i]
+        entry = entries + (indices[i] & -np.int64(present[i]))
+        out.kinds[base + i] = out.kinds[entry] & -np.int64(present[i])
         out.first[base + i], out.second[base + i] = out.first[entry], out.second[entry]
 
 

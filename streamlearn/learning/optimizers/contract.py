@@ -13,7 +13,6 @@ from streamlearn.compiled.memory import prefetch
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import Loss
 
-LOOKAHEAD = 64  # features; about what the memory system can fetch at once
 LARGEST_GRADIENT = np.float32(1e15)  # so that sums of squares stay finite in float32
 
 
@@ -32,6 +31,7 @@ class Row(NamedTuple):
     start: int
     end: int
     base: float
+    lookahead: int  # how many features ahead to fetch; `slots` goes on that far past `end`
 
 
 class Optimizer(Protocol):
@@ -89,9 +89,8 @@ def step(self: Any, state: State, slot: int, gradient: float, penalised: bool) -
 @inline
 def fetch_ahead(optimizer: Optimizer, state: State, row: Row, i: int, phase: int) -> None:
     """Fetch a slot of a later row. Each of a row's two walks fetches half, so memory never idles."""
-    ahead = row.start + max(row.end - row.start, LOOKAHEAD)
-    ahead += (phase * (row.end - row.start) + i - row.start) >> 1
-    prefetch(state.table, width(optimizer) * np.int64(row.slots[min(ahead, len(row.slots) - 1)]))
+    ahead = (i + (2 * row.lookahead + (row.end if phase else row.start))) >> 1
+    prefetch(state.table, width(optimizer) * np.int64(row.slots[ahead]))
 
 
 @inline

@@ -50,7 +50,8 @@ class Ftrl(NamedTuple):
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         score = linear_score(self, state, row)
-        if downhill := np.float32(weight * slope(loss, score, label)):
+        downhill = np.float32(weight * slope(loss, score, label))
+        if downhill:
             step_each(self, state, row, downhill)
         return score
 

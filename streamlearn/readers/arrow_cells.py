@@ -1,0 +1,103 @@
+"""The cell rule on Arrow columns: for each type, the quickest way to the features of its text."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from streamlearn.compiled import Array
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.hashing.cells import Cells, Described, describe_cells
+from streamlearn.hashing.fields import CATEGORICAL, CELL_RULE, NUMERIC
+from streamlearn.hashing.numbers import POINT
+from streamlearn.readers.arrow_values import (
+    TICKS_PER_SECOND,
+    as_text,
+    integer_text,
+    numbers,
+    presence,
+)
+from streamlearn.readers.typed_cells import (
+    copy_entries,
+    describe_floats,
+    describe_instants,
+    index_integers,
+)
+from streamlearn.rows import Spans
+
+_ENTRIES_A_VALUE = 2  # a dictionary larger than this is decoded instead
+
+
+class Describer:
+    """Describes one batch's columns, each into its own stretch of `cells`."""
+
+    def __init__(self, scratch: Scratch, cells: int, longest: int, text_bytes: int) -> None:
+        """Room for so many cells, in columns of at most `longest` values."""
+        self._scratch, self._entries = scratch, cells  # where a dictionary's entries go
+        self._seeds = scratch.array("column seeds", np.uint32, _ENTRIES_A_VALUE * longest)
+        room = cells + _ENTRIES_A_VALUE * longest
+        self.cells = Described.reserve(scratch, "cells", room, text_bytes)
+        self.words = 0
+
+    def _text(self, text: Spans, count: int, role: int, base: int) -> None:
+        roles = self._scratch.array(f"role {role}", np.uint8, count)
+        if roles[-1] != role:
+            roles[:] = role
+        cells = Cells(text, self._seeds, roles)
+        self.words = describe_cells(cells, count, POINT, self.cells, base, self.words)
+
+    def _integers(self, values: Array, signed: bool, present: Array, role: int, base: int) -> None:
+        """Small integers recur, so each is described once."""
+        count, flags = len(values), present.view(np.uint8)
+        indices = self._scratch.array("integer indices", np.int32, count)[:count]
+        entries = self._scratch.array("integer entries", np.int64, _ENTRIES_A_VALUE * count)
+        entries = entries[: index_integers(values, flags, indices, entries)]
+        text = integer_text(entries, signed, np.ones(len(entries), bool), self._scratch, "column")
+        self._text(text, len(entries), role, self._entries)
+        copy_entries(indices, flags, self._entries, self.cells, base)
+
+    def _floats(self, array: pa.Array, role: int, base: int) -> bool:
+        """Describe floats if that needs no cast to text, which is so unless they are huge."""
+        values = np.where(presence(array), numbers(array, np.float64), math.nan)
+        if role == NUMERIC:
+            describe_floats(values, np.ones(len(values), bool), self._seeds, True, self.cells, base)
+            return True
+        whole = values == np.floor(values)
+        fractions = ~whole & ~np.isnan(values)
+        exact_below = 2 ** (24 if array.type == pa.float32() else 53)
+        if (np.abs(values) >= exact_below).any() or (role != CELL_RULE and fractions.any()):
+            return False
+        self._integers(np.where(whole, values, 0).astype(np.int64), True, whole, role, base)
+        describe_floats(values, fractions, self._seeds, False, self.cells, base)
+        return True
+
+    def describe(
+        self, array: pa.Array, seed: int, role: int, base: int, places: Array | int = 0
+    ) -> None:
+        """`places` are the values' places in their lists, by which explicit values differ."""
+        kind, count, is_exact = array.type, len(array), role <= CATEGORICAL
+        self._seeds[: _ENTRIES_A_VALUE * count] = seed
+        if role == NUMERIC:
+            self._seeds[:count] = seed + places
+        is_short = (
+            pa.types.is_dictionary(kind) and len(array.dictionary) <= _ENTRIES_A_VALUE * count
+        )
+        if is_exact and is_short:
+            entries = as_text(array.dictionary, self._scratch, "column")
+            self._text(entries, len(array.dictionary), role, self._entries)
+            indices, flags = (
+                numbers(array.indices, np.int32),
+                presence(array.indices).view(np.uint8),
+            )
+            copy_entries(indices, flags, self._entries, self.cells, base)
+        elif is_exact and pa.types.is_integer(kind):
+            signed = pa.types.is_signed_integer(kind)
+            self._integers(numbers(array, np.int64), signed, presence(array), role, base)
+        elif is_exact and pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+            ticks, per_second = (
+                numbers(array, np.int64),
+                TICKS_PER_SECOND[getattr(kind, "unit", "ms")],
+            )
+            describe_instants(ticks, per_second, presence(array), seed, self.cells, base)
+        elif not (pa.types.is_floating(kind) and self._floats(array, role, base)):
+            self._text(as_text(array, self._scratch, "column"), count, role, base)
