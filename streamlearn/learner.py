@@ -130,19 +130,17 @@ class Learner:
             from streamlearn.readers.dicts import DictReader
 
             self._row_readers[key] = DictReader(schema_for(self._model, *key, self._scratch))
-        batch = self._row_readers[key].batch([row], 0, labels)
-        self._model.scale_values(batch)
-        return batch
+        return self._row_readers[key].batch([row], 0, labels)
 
     def learn_one(self, row: Mapping[Any, Any], y: Any = None) -> None:
         """Learn one row. Without `y`, the row holds its label. A bad row raises DataError."""
         model, known = self._model, (len(self._model.space.ranges), self._model.layout.label)
         batch = self._one_row(Purpose.TRAIN, row, None if y is None else label_column(y))
-        for start, end, features in model.chunks(batch, self._scratch):
+        for chunk in model.chunks(batch, self._scratch):
             _refuse_if_bad(batch)
             if math.isnan(batch.targets.labels[0]):
                 raise DataError("the row has no label; pass it as y")
-            model.learn(batch, start, end, features, np.empty(1), self._scratch)
+            model.learn(batch, chunk, 1, np.empty(1), self._scratch)
         if known != (len(model.space.ranges), model.layout.label):
             self._row_readers.pop((Purpose.PREDICT, False), None)
 

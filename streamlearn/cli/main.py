@@ -54,6 +54,7 @@ def _exit_status() -> int:
 def run() -> None:
     # Nothing here needs BLAS threads, and collecting while Numba is imported costs a tenth of it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own holds on to 80 MB more
     gc.set_threshold(200_000)
     status = _exit_status()
     with contextlib.suppress(OSError):

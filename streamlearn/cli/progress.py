@@ -67,6 +67,7 @@ class Progress:
         recent = (loss - self._sums[0]) / (weight - self._sums[1])
         speed = (rows - self._rows) / (now - self._time)
         self._console.line(
-            f"{rows:>15,} {loss / weight:>#11.6g} {recent:>#11.6g} {run.bad_rows.total:>9,} {speed:>11,.0f}"
+            f"{rows:>15,} {loss / weight:>#11.6g} {recent:>#11.6g} "
+            f"{run.bad_rows.total:>9,} {speed:>11,.0f}"
         )
         self._rows, self._sums, self._time, self._has_header = rows, (loss, weight), now, True

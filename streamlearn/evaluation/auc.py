@@ -33,6 +33,7 @@ class Auc:
         self._held = np.empty((2, _EXACT_ROWS))  # scores and weights
         self._count = 0
         self._centre = 0.0
+        _add_to_bins(np.zeros(0), np.zeros(0), 0.0, np.zeros(0))  # compile now, not in mid-stream
         self._bins: Array | None = None  # for each bin, the weights of non-clicks and of clicks
 
     def add(self, scores: Array, weights: Array) -> None:

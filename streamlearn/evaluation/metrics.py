@@ -41,7 +41,7 @@ class Metrics:
 def _add(
     loss: Loss, scores: Array, targets: Targets, sums: Array, kept: Array, signed: Array
 ) -> int:
-    """Add to the sums. Lists the labelled rows' scores and signed weights, and returns their count."""
+    """Add to the sums. List the labelled rows' scores and signed weights; return their count."""
     count = 0
     for r in range(len(scores)):
         score, label = scores[r], np.float64(targets.labels[r])

@@ -152,7 +152,7 @@ def _hash_words(data: Array, start: int, end: int, seed: int, out: Described, co
 
 @inline
 def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Which cells are integers of up to 8 bytes, their octave codes, and which need a closer look."""
+    """Which cells are integers of up to 8 bytes, their octave codes, and which are unusual."""
     words = load_word(data, starts)
     size = convert(where(lengths > 8, 8, where(lengths < 1, 1, lengths)), np.uint64)
     unused = 64 - (size << 3)

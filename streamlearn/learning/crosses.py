@@ -23,11 +23,11 @@ from streamlearn.hashing.spaces import CROSS
 from streamlearn.rows import HUGE_VALUE, TOO_MANY_CROSSES, Batch, Features
 from streamlearn.settings import WILDCARD
 
-_ENTRIES_A_CHUNK = 1 << 16
+_ENTRIES_A_CHUNK = 1 << 19
 
 
 class _Plan(NamedTuple):
-    """Crossed fields are ranked by name. Terms that differ only in their last field form a group."""
+    """Crossed fields are ranked by name. Terms alike but for their last field form a group."""
 
     ranks: Array  # by field number; −1 for a field in no cross
     rank_count: int
@@ -51,7 +51,7 @@ def _terms(crosses: Sequence[Sequence[str]], names: Sequence[str]) -> Iterator[t
         others, wildcards = [name for name in names if name not in named], len(cross) - len(named)
         if math.comb(len(others), wildcards) > limits.CROSSED_FEATURES:
             raise UsageError(
-                f"--cross {':'.join(cross)} over {len(names):,} fields gives more than the limit of "
+                f"--cross {':'.join(cross)} over {len(names):,} fields passes the limit of "
                 f"{limits.CROSSED_FEATURES:,} features a row; name the fields to cross"
             )
         if set(named) <= set(names):

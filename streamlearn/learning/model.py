@@ -4,7 +4,7 @@ import hashlib
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,12 @@ class DivergedError(DataError):
             f"{place}: the model has diverged; train again with a lower --learning-rate, smaller "
             "values or --optimizer auto"
         )
+
+
+class Chunk(NamedTuple):
+    features: Features
+    placed: Placed
+    ranges: int  # how many the space had when the features were placed
 
 
 class Model:
@@ -96,57 +102,50 @@ class Model:
                 crosser.refresh()
             return slot_map, crosser
 
-    def scale_values(self, batch: Batch) -> None:
-        """The first step for every batch. It reads nothing that learning changes."""
-        if batch.has_values and self.settings.value_scale == "log":
-            linear.compress_values(batch.features.values, batch.features.offsets[batch.size])
-
-    def chunks(self, batch: Batch, scratch: Scratch) -> Iterator[tuple[int, int, Features]]:
-        """Runs of rows with their crosses. Crossing can find more rows to be bad."""
-        _, crosser = self._map_of(batch.fields)
-        return (
-            crosser.chunks(batch, scratch) if crosser else iter([(0, batch.size, batch.features)])
-        )
-
     def _place(
-        self, batch: Batch, start: int, end: int, features: Features, scratch: Scratch
-    ) -> Placed:
+        self, fields: Fields, start: int, end: int, features: Features, scratch: Scratch
+    ) -> Chunk:
+        ranges = len(self.space.ranges)
         entries = int(features.offsets[end] - features.offsets[start])
         lookahead = _FETCHES_IN_FLIGHT + entries // max(end - start, 1) // 2
         room = int(features.offsets[end]) + lookahead
         slots = scratch.array("slots", np.uint32, room)
         values = scratch.array("signed values", np.float32, room)
-        self._maps[batch.fields][0].place(features, start, end, slots, values)
-        return Placed(features.offsets, slots, values, start, end, lookahead)
+        self._map_of(fields)[0].place(features, start, end, slots, values)
+        placed = Placed(features.offsets, slots, values, start, end, lookahead)
+        return Chunk(features, placed, ranges)
+
+    def chunks(self, batch: Batch, scratch: Scratch) -> Iterator[Chunk]:
+        """The batch's rows scaled, crossed and placed: one chunk or more, in one buffer.
+
+        This may run while another thread learns. Crossing can find more rows to be bad.
+        """
+        if batch.has_values and self.settings.value_scale == "log":
+            linear.compress_values(batch.features.values, batch.features.offsets[batch.size])
+        crosser = self._map_of(batch.fields)[1] if self.settings.crosses and batch.size else None
+        parts = crosser.chunks(batch, scratch) if crosser else [(0, batch.size, batch.features)]
+        for start, end, features in parts:
+            yield self._place(batch.fields, start, end, features, scratch)
 
     def score(self, batch: Batch, scratch: Scratch) -> Array:
         """NaN for a bad row."""
         scores = scratch.array("scores", np.float64, batch.size)[: batch.size]
-        for start, end, features in self.chunks(batch, scratch):
-            placed = self._place(batch, start, end, features, scratch)
+        for _, placed, _ in self.chunks(batch, scratch):
             reached = linear.score_rows(self.optimizer, self.state, placed, batch.targets, scores)
-            if reached < end:
+            if reached < placed.end:
                 raise DivergedError(batch.origin.locate(reached))
         return scores
 
-    def learn(
-        self,
-        batch: Batch,
-        start: int,
-        end: int,
-        features: Features,
-        scores: Array,
-        scratch: Scratch,
-    ) -> None:
-        """Learn the rows of one chunk, writing the score that each had just before."""
-        slot_map = self._maps[batch.fields][0]
-        if names := slot_map.new_fields(batch.features, batch.targets, start, end):
-            self._add_fields(names, batch.fields)
-            self._map_of(batch.fields)
-        placed = self._place(batch, start, end, features, scratch)
-        reached = linear.learn_rows(
-            self.optimizer, self.loss, self.state, placed, batch.targets, scores
-        )
+    def learn(self, batch: Batch, chunk: Chunk, end: int, scores: Array, scratch: Scratch) -> None:
+        """Learn a chunk's rows up to `end`, writing the score that each had just before."""
+        slot_map, start = self._map_of(batch.fields)[0], chunk.placed.start
+        with self._lock:
+            if names := slot_map.new_fields(batch.features, batch.targets, start, end):
+                self._add_fields(names, batch.fields)
+        if self.space.per_field and chunk.ranges != len(self.space.ranges):
+            chunk = self._place(batch.fields, start, end, chunk.features, scratch)
+        placed, targets = chunk.placed._replace(end=end), batch.targets
+        reached = linear.learn_rows(self.optimizer, self.loss, self.state, placed, targets, scores)
         if reached < end:
             raise DivergedError(batch.origin.locate(reached))
 

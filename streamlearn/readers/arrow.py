@@ -76,7 +76,7 @@ class TableReader:
                     f"{source}: '{printable(leaf.name)}' holds lists, not one value a row"
                 )
         self.needed = list(dict.fromkeys(found[i][0] for i in sorted([*special, *plan.columns])))
-        block_cells = schema.settings.block_size // 2
+        block_cells = schema.block_size // 3
         self.batch_rows = max(1, min(block_cells // max(len(plan.columns), 8), 1 << 15))
 
     def pieces(self, records: pa.RecordBatch, start: Position, bytes_read: int) -> Iterator[Piece]:

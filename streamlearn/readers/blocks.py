@@ -1,8 +1,9 @@
 """Cutting a stream of text into blocks of whole records."""
 
 import functools
+import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.errors import DataError
+from streamlearn.errors import DataError, printable
 from streamlearn.readers.scanning import NEWLINE, count_lines
 from streamlearn.readers.streams import IDLE_SECONDS, Stream
 from streamlearn.rows import Batch, Position, Spans
+
+log = logging.getLogger("streamlearn")
 
 # A piece of input that is read but not yet parsed. The thread that read it must call it.
 # Readers yield None instead while they wait for input.
@@ -98,8 +101,8 @@ def _after_last_newline(data: Array, start: int, end: int) -> int:
 
 def read_blocks(
     stream: Stream, parser: Parser, start: Position, block_size: int, scratch: Scratch
-) -> Iterator[Piece | None]:
-    """Blocks end when they are full, or as soon as a pipe has nothing more to give."""
+) -> Generator[Piece | None, None, Position]:
+    """Blocks end when they are full, or when a pipe has nothing more. Returns the last position."""
     tail, ended, failure = b"", False, None
     while not ended:
         room = min(len(tail) + max(block_size, len(tail)), _MOST_HELD)
@@ -120,14 +123,16 @@ def read_blocks(
                 deadline = min(deadline, time.monotonic() + _GATHER_SECONDS)
                 lines_end = newest
             filled += count
-        if ended and failure is None and filled:
-            if data[filled - 1] != NEWLINE:
+        final = ended and failure is None
+        if final and filled:
+            if data[filled - 1] != NEWLINE and not stream.may_end_mid_line:
                 data[filled] = NEWLINE
                 filled += 1
-            lines_end = filled
+            lines_end = _after_last_newline(data, 0, filled)
 
+        start = start._replace(file=stream.identity)
         block = Block(stream.name, data, lines_end, filled + _GAP, start, 0, stream.bytes_read)
-        block.size = parser.cut(block, ended and failure is None) if lines_end else 0
+        block.size = parser.cut(block, final) if lines_end else 0
         tail = data[block.size : filled].tobytes()
         if len(tail) >= _MOST_HELD:
             raise long_line(stream.name, start.line)
@@ -136,3 +141,6 @@ def read_blocks(
         yield functools.partial(parser.parse, block) if block.size else None
     if failure is not None:
         raise failure
+    if tail.strip():
+        log.warning(f"{stream.name}, line {start.line}: the file ends mid-line: {printable(tail)}")
+    return start

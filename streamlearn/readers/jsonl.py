@@ -33,7 +33,7 @@ class _Leaves(NamedTuple):
 
 
 class _Stack(NamedTuple):
-    """For each open object or array: its path's key, its closing byte, its current member's name."""
+    """For each open object or array: its path's key, closing byte and current member's name."""
 
     keys: Array
     closers: Array

@@ -1,4 +1,4 @@
-"""What VW text and libsvm share: lines of `name:value` tokens, and the steps around parsing them."""
+"""What VW text and libsvm share: lines of `name:value` tokens, and the steps around parsing."""
 
 import math
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """Which column is the label, what role each field has, and whether the input fits the model."""
 
 import enum
+import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -78,6 +79,12 @@ class Schema:
     @property
     def reads_labels(self) -> bool:
         return self.purpose is not Purpose.PREDICT and not self.labels_given
+
+    @property
+    def block_size(self) -> int:
+        """Smaller where wildcards multiply the features, so that a block's crosses stay cached."""
+        has_wildcard = any(WILDCARD in cross for cross in self.settings.crosses)
+        return max(self.settings.block_size // 8, 1) if has_wildcard else self.settings.block_size
 
     def _named(self, settings: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Each field name that these settings mention, with the setting."""
@@ -157,7 +164,7 @@ class Schema:
             log.info(f"{source}: columns with no name are left out: {listing(sorted(unnamed))}")
         if len(set(names)) < len(names):
             ordered = sorted(names)
-            twice = dict.fromkeys(a for a, b in zip(ordered, ordered[1:], strict=False) if a == b)
+            twice = dict.fromkeys(a for a, b in itertools.pairwise(ordered) if a == b)
             raise DataError(
                 f"{source} has two columns named {listing(twice)} (case and outer spaces do not "
                 "count); rename one"
@@ -213,7 +220,7 @@ class Schema:
                 raise UsageError(f"{source} is {format}, where {option(setting)} has no use")
 
     def unknown_name(self, more_columns: Iterable[str] = ()) -> str | None:
-        """A complaint about a field that a new model's settings name and the input has not shown."""
+        """A complaint about a field that a new model's settings name and the input lacks."""
         if not self._is_fresh:
             return None
         columns = {*self.columns.names, *more_columns}

@@ -43,11 +43,8 @@ class Shape:
 @dataclass
 class _Row:
     cells: list[str]
+    names: list[str]  # the cells as column names
     end: int  # the number of lines up to its end
-
-    @property
-    def names(self) -> list[str]:
-        return [fold(cell) for cell in self.cells]
 
 
 def _is_number(cell: str) -> bool:
@@ -63,7 +60,7 @@ def _split(lines: list[str], delimiter: str) -> list[_Row]:
     try:
         for cells in reader:
             if "".join(cells).strip():
-                rows.append(_Row(cells, reader.line_num))
+                rows.append(_Row(cells, list(map(fold, cells)), reader.line_num))
     except csv.Error:  # a huge quoted cell: the rows before it will do
         pass
     return rows
@@ -95,15 +92,16 @@ class _TableSniffer:
         names, below = self.rows[at].names, self.rows[at + 1 :]
         width = len(names)
         known = [index for index, name in enumerate(names) if name in self._expected]
+        if not known:
+            return False, 0, 0
         labels = [i for i in known if names[i] in (*LABEL_NAMES, self._schema.layout.label)]
         data_below = [row for row in below if sorted(row.names) != sorted(names)]
-        if known and (
-            2 * len(known) <= width or any(map(_is_number, names))
-        ):  # a row of data can hold the value "click"
+        has_numbers = any(map(_is_number, names))
+        if has_numbers or 2 * len(known) <= width:  # a row of data can hold the value "click"
             columns = {index: self._column(index, data_below, width) for index in known}
             heads_labels = any(any(map(self._is_label, columns[index])) for index in labels)
             recurs = any(names[index] in map(fold, columns[index]) for index in known)
-            if recurs or (any(map(_is_number, names)) and not heads_labels):
+            if recurs or (has_numbers and not heads_labels):
                 known = []
         above = (self._column(index, self.rows[:at], width) for index in labels or [0])
         if any(any(map(self._is_label, cells)) for cells in above):

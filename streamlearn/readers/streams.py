@@ -9,16 +9,20 @@ import select
 import stat
 import sys
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, TypeVar
 
 from streamlearn.errors import DataError
+
+T = TypeVar("T")
 
 IDLE_SECONDS = 0.05  # how long a read waits before the run gets a turn to stop or save
 _CHUNK = 1 << 18
 
 
 class Stream:
-    """A byte stream. Reads give None if nothing comes in `wait` seconds, and 0 or b"" at the end."""
+    """Reads give None if nothing comes in `wait` seconds, and 0 or no bytes at the end."""
+
+    may_end_mid_line = False  # if so, a last line without its newline is not a row
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -31,6 +35,11 @@ class Stream:
     def bytes_read(self) -> int:
         """Of the input as it is stored."""
         return 0
+
+    @property
+    def identity(self) -> str:
+        """What a position needs besides its offset."""
+        return ""
 
     def read_into(self, out: memoryview, wait: float) -> int | None:
         return self._give(out, self._unread) if self._unread else self._fill(out, wait)
@@ -122,7 +131,11 @@ class ObjectStream(Stream):
 class _Filter(Stream):
     def __init__(self, inner: Stream) -> None:
         super().__init__(inner.name)
-        self._inner = inner
+        self._inner, self.may_end_mid_line = inner, inner.may_end_mid_line
+
+    @property
+    def identity(self) -> str:
+        return self._inner.identity
 
     @property
     def bytes_read(self) -> int:
@@ -214,6 +227,15 @@ class Recoded(_Filter):
             if text or not data:
                 return self._give(out, text.encode(errors="surrogateescape"))
         return None
+
+
+def without_waiting(steps: Generator[None, None, T]) -> T:
+    """The result of steps that read a regular file, and so never have to wait."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
 
 
 def _holds_magic(head: bytes) -> bool:

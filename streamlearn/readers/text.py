@@ -2,7 +2,7 @@
 
 import codecs
 import logging
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
 from streamlearn import limits
 from streamlearn.errors import DataError, printable
@@ -80,7 +80,9 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
     return DelimitedParser(schema, plan, Dialect(ord(shape.delimiter), shape.width), shape.header)
 
 
-def read_text(stream: Stream, schema: Schema, start: Position) -> Iterator[Piece | None]:
+def read_text(
+    stream: Stream, schema: Schema, start: Position
+) -> Generator[Piece | None, None, Position]:
     """The rows from `start` on. The first lines are read in any case, for the header."""
     if schema.settings.encoding:
         stream = Recoded(stream, schema.settings.encoding)
@@ -91,7 +93,7 @@ def read_text(stream: Stream, schema: Schema, start: Position) -> Iterator[Piece
         stream = Recoded(stream, None)
         shape, head = yield from _find_shape(stream, schema)
     if shape.format == "empty":
-        return
+        return start
     if shape.titles and not start.offset:
         title = printable(head.lstrip().partition(b"\n")[0].strip(), 60)
         log.info(f"{stream.name}: passed over the text above the header: {title}")
@@ -103,4 +105,4 @@ def read_text(stream: Stream, schema: Schema, start: Position) -> Iterator[Piece
     if start.offset > first.offset:
         stream.skip(start.offset - first.offset)
         first = start
-    yield from read_blocks(stream, parser, first, schema.settings.block_size, schema.scratch)
+    return (yield from read_blocks(stream, parser, first, schema.block_size, schema.scratch))

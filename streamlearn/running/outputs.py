@@ -23,7 +23,7 @@ class LineFile:
     """Unbuffered, so that each batch is out at once."""
 
     def __init__(self, path: str, keep: int, stop: threading.Event) -> None:
-        """`keep` is how many of an existing file's bytes stay, or APPEND for all its whole lines."""
+        """`keep` is how many of an existing file's bytes stay, or APPEND for its whole lines."""
         self._name, self._stop = "stdout" if path in STDOUT else path, stop
         self._fd = 1 if path in STDOUT else os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
         self._is_regular = stat.S_ISREG(os.fstat(self._fd).st_mode)

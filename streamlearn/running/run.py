@@ -1,6 +1,7 @@
 """A run: every batch is scored or learned, measured, and shown to the run's observers."""
 
 import functools
+import itertools
 import logging
 import math
 import threading
@@ -14,7 +15,7 @@ from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, UsageError, printable
 from streamlearn.evaluation.bad_rows import BadRows
 from streamlearn.evaluation.metrics import Metrics, Tally
-from streamlearn.learning.model import Model
+from streamlearn.learning.model import Chunk, Model
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import LABEL_NAMES, Purpose, Schema
 from streamlearn.rows import Batch, Position
@@ -22,6 +23,9 @@ from streamlearn.running.pipeline import Finish, Prepare, default_threads, run_s
 from streamlearn.settings import WILDCARD
 
 log = logging.getLogger("streamlearn")
+
+# The scores of a batch's rows up to where the run must stop, and why it must.
+_Taken = tuple[Array, DataError | None]
 
 _ROWS_BEFORE_WARNING = 100_000  # of a named field that has not appeared
 
@@ -62,29 +66,32 @@ class Run:
             observer()
 
     def _prepare(self, piece: Piece, model: Model) -> Finish:
-        batch = piece()
-        model.scale_values(batch)
-        is_training = self.schema.purpose is Purpose.TRAIN
-        scores = None if is_training else model.score(batch, self.schema.scratch)
-        return functools.partial(self._finish, batch, model, scores)
+        """All the work on a piece that need not wait for its turn."""
+        batch, scratch = piece(), self.schema.scratch
+        if self.schema.purpose is Purpose.TRAIN:
+            chunks = model.chunks(batch, scratch)
+            take = functools.partial(self._learn, batch, itertools.chain([next(chunks)], chunks))
+        else:
+            take = functools.partial(self._accept, batch, model.score(batch, scratch))
+        return functools.partial(self._finish, batch, model, take)
 
-    def _learn(self, batch: Batch) -> tuple[Array, DataError | None]:
+    def _learn(self, batch: Batch, chunks: Iterator[Chunk]) -> _Taken:
         scratch, end, failure = self.schema.scratch, 0, None
         scores = scratch.array("scores", np.float64, batch.size)
-        for start, end, features in self.model.chunks(batch, scratch):
-            end, failure = self.bad_rows.review(batch, start, end)
-            self.model.learn(batch, start, end, features, scores, scratch)
+        for chunk in chunks:
+            end, failure = self.bad_rows.review(batch, chunk.placed.start, chunk.placed.end)
+            self.model.learn(batch, chunk, end, scores, scratch)
             if failure:
                 break
         return scores[:end], failure
 
-    def _finish(self, batch: Batch, model: Model, scores: Array | None) -> None:
+    def _accept(self, batch: Batch, scores: Array) -> _Taken:
+        end, failure = self.bad_rows.review(batch, 0, batch.size)
+        return scores[:end], failure
+
+    def _finish(self, batch: Batch, model: Model, take: Callable[[], _Taken]) -> None:
         self.is_consistent, rows_before = False, self.tally.rows
-        if scores is None:
-            scores, failure = self._learn(batch)
-        else:
-            end, failure = self.bad_rows.review(batch, 0, batch.size)
-            scores = scores[:end]
+        scores, failure = take()
         self.tally.add(scores, batch.targets, self.schema.scratch)
         for sink in self.sinks:
             sink(batch, model, scores)
@@ -92,10 +99,14 @@ class Run:
         self.bytes_read, self.is_consistent = batch.origin.bytes_read, True
         if failure:
             raise failure
-        if rows_before < _ROWS_BEFORE_WARNING <= self.tally.rows:
-            if complaint := self.schema.unknown_name(self.schema.later_columns()):
-                log.warning(f"{complaint} The run will fail at its end unless the field appears.")
+        is_time = rows_before < _ROWS_BEFORE_WARNING <= self.tally.rows
+        if is_time and self.schema.unknown_name():
+            self._warn_of_unknown_name()
         self._pause()
+
+    def _warn_of_unknown_name(self) -> None:
+        if complaint := self.schema.unknown_name(self.schema.later_columns()):
+            log.warning(f"{complaint} The run will fail at its end unless the field appears.")
 
     def read(self, pieces: Iterator[Piece | None], in_this_thread: bool = False) -> bool:
         """Take in the pieces. Returns whether they all were, which `stop` can prevent."""
@@ -139,7 +150,7 @@ class Run:
         if not self.tally.rows:
             return "every row is bad" if self.bad_rows.total else "the input is empty"
         if self.schema.namespaces.names:
-            return "a line must start with its label and a space, as in '1 |a x', with a weight above 0"
+            return "a line needs a label and a space, as in '1 |a x', and a weight above 0"
         if self.model.layout.label is None:
             return f"no field is named {', '.join(LABEL_NAMES)}; name the label with --label"
         return f"'{printable(self.model.layout.label)}' is empty, or the weight is 0, in every row"

@@ -88,7 +88,7 @@ def step(self: Any, state: State, slot: int, gradient: float, penalised: bool) -
 
 @inline
 def fetch_ahead(optimizer: Optimizer, state: State, row: Row, i: int, phase: int) -> None:
-    """Fetch a slot of a later row. Each of a row's two walks fetches half, so memory never idles."""
+    """Fetch a slot of a later row. A row's two walks fetch half each, so memory never idles."""
     ahead = (i + (2 * row.lookahead + (row.end if phase else row.start))) >> 1
     prefetch(state.table, width(optimizer) * np.int64(row.slots[ahead]))
 

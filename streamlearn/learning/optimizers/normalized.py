@@ -9,8 +9,8 @@ so that no step carries the score past the loss's minimum. For a loss whose slop
 units, c is the recent mean of |g|, so the label's scale does not matter either; otherwise c = 1.
 
 One wild value must not silence a feature: S grows at most tenfold a row, and a feature starts
-afresh until two values in a row are alike in size. A slot holds w, G, S (negative until then) and r.
-The penalties act as in AdaGrad, on S·w.
+afresh until two values in a row are alike in size. A slot holds w, G, S (negative until then)
+and r. The penalties act as in AdaGrad, on S·w.
 """
 
 import math

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Each extra is installed once, and again when pyproject.toml changes.
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@ .venv/installed
+
+demo: .venv/installed
+	$(BIN)/python -m data_gen --rows 1000000 --format tsv | $(BIN)/streamlearn train -o demo.npz
+	$(BIN)/python -m data_gen --rows 5 --format tsv | $(BIN)/streamlearn predict -m demo.npz
+
+test: .venv/installed-test
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-bench
+	$(BIN)/python -m bench
