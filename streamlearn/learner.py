@@ -140,7 +140,7 @@ class Learner:
             _refuse_if_bad(batch)
             if math.isnan(batch.targets.labels[0]):
                 raise DataError("the row has no label; pass it as y")
-            model.learn(batch, chunk, 1, np.empty(1), self._scratch)
+            model.learn(batch, chunk, np.empty(1))
         if known != (len(model.space.ranges), model.layout.label):
             self._row_readers.pop((Purpose.PREDICT, False), None)
 

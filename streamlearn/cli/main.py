@@ -55,6 +55,9 @@ def run() -> None:
     # Nothing here needs BLAS threads, and collecting while Numba is imported costs a tenth of it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own holds on to 80 MB more
+    os.environ.setdefault(
+        "NUMPY_MADVISE_HUGEPAGE", "0"
+    )  # buffers are sparse; the table asks itself
     gc.set_threshold(200_000)
     status = _exit_status()
     with contextlib.suppress(OSError):

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.lanes import view
+from streamlearn.compiled.memory import load, store
 from streamlearn.hashing.fields import IGNORED, Fields
 from streamlearn.rows import Features, Targets
 from streamlearn.settings import WILDCARD, Settings
@@ -97,12 +98,10 @@ class SlotMap:
         self._firsts[found[:count] + 1] = _UNTRAINED
         return [self._fields.names[number] for number in found[:count].tolist()]
 
-    def place(self, features: Features, start: int, end: int, slots: Array, values: Array) -> None:
-        """Write the slots and signed values of the rows from `start` to `end`."""
+    def place(self, features: Features, count: int) -> None:
+        """Turn the first `count` hashes into slots, and give their values their signs."""
         space = self._space
-        entries = features.offsets[start], features.offsets[end]
-        ranges = self._firsts, self._masks, space.per_field
-        _place(features, *entries, *ranges, space.sign_bit, slots, values)
+        _place(features, count, self._firsts, self._masks, space.per_field, space.sign_bit)
 
 
 @kernel
@@ -126,24 +125,14 @@ def _find_untrained(
 
 @kernel
 def _place(
-    features: Features,
-    start: int,
-    end: int,
-    firsts: Array,
-    masks: Array,
-    per_field: bool,
-    sign_bit: int,
-    slots: Array,
-    values: Array,
+    features: Features, count: int, firsts: Array, masks: Array, per_field: bool, sign_bit: int
 ) -> None:
-    hashes = features.hashes
-    for i in range(start, end):
-        sign = np.uint32(hashes[i] & sign_bit)
-        values[i] = view(np.uint32(view(features.values[i], np.uint32) ^ sign), np.float32)
-    if per_field:
-        for i in range(start, end):
-            slots[i] = firsts[features.fields[i] + 1] + (hashes[i] & masks[features.fields[i] + 1])
-    else:
-        first, mask = firsts[0], masks[0]
-        for i in range(start, end):
-            slots[i] = first + (hashes[i] & mask)
+    for at in range(0, count, 8):
+        hashes = load(features.hashes, at, 8)
+        signed = view(load(features.values, at, 8), np.uint32) ^ (hashes & sign_bit)
+        store(features.values, at, view(signed, np.float32))
+        if not per_field:
+            store(features.hashes, at, (hashes & masks[0]) + firsts[0])
+    for i in range(count if per_field else 0):
+        entry = features.fields[i] + 1
+        features.hashes[i] = (features.hashes[i] & masks[entry]) + firsts[entry]

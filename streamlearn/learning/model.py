@@ -36,9 +36,12 @@ class DivergedError(DataError):
 
 
 class Chunk(NamedTuple):
+    """The rows from `start` to `end` of a batch. Their features begin at entry 0."""
+
+    start: int
+    end: int
     features: Features
-    placed: Placed
-    ranges: int  # how many the space had when the features were placed
+    is_placed: bool  # whether the hashes have become slots
 
 
 class Model:
@@ -61,6 +64,7 @@ class Model:
             np.zeros(1, np.int64),
             np.array([np.inf, -np.inf]),
         )
+        self.has_diverged = False
         self._maps: weakref.WeakKeyDictionary[Fields, tuple[SlotMap, Crosser | None]]
         self._maps = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
@@ -102,51 +106,51 @@ class Model:
                 crosser.refresh()
             return slot_map, crosser
 
-    def _place(
-        self, fields: Fields, start: int, end: int, features: Features, scratch: Scratch
-    ) -> Chunk:
-        ranges = len(self.space.ranges)
-        entries = int(features.offsets[end] - features.offsets[start])
-        lookahead = _FETCHES_IN_FLIGHT + entries // max(end - start, 1) // 2
-        room = int(features.offsets[end]) + lookahead
-        slots = scratch.array("slots", np.uint32, room)
-        values = scratch.array("signed values", np.float32, room)
-        self._map_of(fields)[0].place(features, start, end, slots, values)
-        placed = Placed(features.offsets, slots, values, start, end, lookahead)
-        return Chunk(features, placed, ranges)
+    def _place(self, fields: Fields, chunk: Chunk) -> Placed:
+        start, end, features, is_placed = chunk
+        count = int(features.offsets[end])
+        if not is_placed:
+            self._map_of(fields)[0].place(features, count)
+        lookahead = _FETCHES_IN_FLIGHT + count // max(end - start, 1) // 2
+        lookahead = min(lookahead, len(features.hashes) - count)
+        return Placed(features.offsets, features.hashes, features.values, start, end, lookahead)
 
     def chunks(self, batch: Batch, scratch: Scratch) -> Iterator[Chunk]:
-        """The batch's rows scaled, crossed and placed: one chunk or more, in one buffer.
+        """The batch's rows, scaled and crossed: one chunk or more. This uses the batch up.
 
-        This may run while another thread learns. Crossing can find more rows to be bad.
+        It may run while another thread learns. Crossing can find more rows to be bad.
         """
         if batch.has_values and self.settings.value_scale == "log":
             linear.compress_values(batch.features.values, batch.features.offsets[batch.size])
-        crosser = self._map_of(batch.fields)[1] if self.settings.crosses and batch.size else None
-        parts = crosser.chunks(batch, scratch) if crosser else [(0, batch.size, batch.features)]
-        for start, end, features in parts:
-            yield self._place(batch.fields, start, end, features, scratch)
+        slot_map, crosser = self._map_of(batch.fields)
+        whole = [(0, batch.size, batch.features)]
+        for start, end, features in (
+            crosser.chunks(batch, scratch) if crosser and batch.size else whole
+        ):
+            if not self.space.per_field:  # there, rows before these may yet add ranges
+                slot_map.place(features, int(features.offsets[end]))
+            yield Chunk(start, end, features, not self.space.per_field)
 
     def score(self, batch: Batch, scratch: Scratch) -> Array:
         """NaN for a bad row."""
         scores = scratch.array("scores", np.float64, batch.size)[: batch.size]
-        for _, placed, _ in self.chunks(batch, scratch):
+        for chunk in self.chunks(batch, scratch):
+            placed = self._place(batch.fields, chunk)
             reached = linear.score_rows(self.optimizer, self.state, placed, batch.targets, scores)
-            if reached < placed.end:
+            if reached < chunk.end:
                 raise DivergedError(batch.origin.locate(reached))
         return scores
 
-    def learn(self, batch: Batch, chunk: Chunk, end: int, scores: Array, scratch: Scratch) -> None:
-        """Learn a chunk's rows up to `end`, writing the score that each had just before."""
-        slot_map, start = self._map_of(batch.fields)[0], chunk.placed.start
+    def learn(self, batch: Batch, chunk: Chunk, scores: Array) -> None:
+        """Learn a chunk's rows, writing the score that each had just before."""
+        slot_map, targets = self._map_of(batch.fields)[0], batch.targets
         with self._lock:
-            if names := slot_map.new_fields(batch.features, batch.targets, start, end):
+            if names := slot_map.new_fields(batch.features, targets, chunk.start, chunk.end):
                 self._add_fields(names, batch.fields)
-        if self.space.per_field and chunk.ranges != len(self.space.ranges):
-            chunk = self._place(batch.fields, start, end, chunk.features, scratch)
-        placed, targets = chunk.placed._replace(end=end), batch.targets
+        placed = self._place(batch.fields, chunk)
         reached = linear.learn_rows(self.optimizer, self.loss, self.state, placed, targets, scores)
-        if reached < end:
+        if reached < chunk.end:
+            self.has_diverged = True
             raise DivergedError(batch.origin.locate(reached))
 
     def _add_fields(self, names: list[str], fields: Fields) -> None:

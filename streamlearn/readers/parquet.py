@@ -15,6 +15,7 @@ from streamlearn.rows import Position
 
 _SMALL_DICTIONARY_BYTES = 1 << 18
 _READ_BYTES = 1 << 16
+_BATCHES_A_RELEASE = 8  # freed pages would otherwise pile up in each thread's heap
 
 
 def column_names(file: Any) -> list[str]:
@@ -72,8 +73,11 @@ def read_parquet(
             group, row = group + 1, row + metadata.row_group(group).num_rows
         groups = range(group, metadata.num_row_groups)
         needed = [name for name in reader.needed if name in stored] or stored[:1]
-        size = file.seek(0, 2)
-        for records in parquet.iter_batches(reader.batch_rows, groups, needed, use_threads=False):
+        size, batch_rows = file.seek(0, 2), max(reader.batch_rows * 3 // 4, 1)
+        batches = parquet.iter_batches(batch_rows, groups, needed, use_threads=False)
+        for number, records in enumerate(batches, 1):
+            if number % _BATCHES_A_RELEASE == 0:
+                pa.default_memory_pool().release_unused()
             done = max(start.offset - row, 0)
             place, row = start._replace(offset=row + done), row + records.num_rows
             records = _with_partitions(records.slice(min(done, records.num_rows)), partitions)

@@ -27,6 +27,7 @@ log = logging.getLogger("streamlearn")
 # The scores of a batch's rows up to where the run must stop, and why it must.
 _Taken = tuple[Array, DataError | None]
 
+_PROBE_ROWS = 100  # so few rows may well have only new fields
 _ROWS_BEFORE_WARNING = 100_000  # of a named field that has not appeared
 
 
@@ -76,11 +77,11 @@ class Run:
         return functools.partial(self._finish, batch, model, take)
 
     def _learn(self, batch: Batch, chunks: Iterator[Chunk]) -> _Taken:
-        scratch, end, failure = self.schema.scratch, 0, None
-        scores = scratch.array("scores", np.float64, batch.size)
+        end, failure = 0, None
+        scores = self.schema.scratch.array("scores", np.float64, batch.size)
         for chunk in chunks:
-            end, failure = self.bad_rows.review(batch, chunk.placed.start, chunk.placed.end)
-            self.model.learn(batch, chunk, end, scores, scratch)
+            end, failure = self.bad_rows.review(batch, chunk.start, chunk.end)
+            self.model.learn(batch, chunk._replace(end=end), scores)
             if failure:
                 break
         return scores[:end], failure
@@ -135,16 +136,14 @@ class Run:
         else:
             met = {*self.schema.columns.names, *self.schema.namespaces.names}
             trained = self.model.space.ranges
-            if (
-                met
-                and trained
-                and met.isdisjoint(trained)
-                and not self.schema.settings.allow_missing
-            ):
-                raise DataError(
-                    "the input has none of the fields that the model was trained on, so every "
-                    "prediction is the same; compare it with streamlearn inspect"
+            if met and trained and met.isdisjoint(trained):
+                complaint = (
+                    "the input has none of the fields that the model was trained on, so its "
+                    "predictions say nothing; compare it with streamlearn inspect"
                 )
+                if self.tally.rows > _PROBE_ROWS and not self.schema.settings.allow_missing:
+                    raise DataError(complaint)
+                log.warning(complaint)
 
     def _why_unlabelled(self) -> str:
         if not self.tally.rows:

@@ -69,6 +69,8 @@ def _finite(rows: Array, path: FilePath) -> Array:
 
 
 def save(model: Model, path: FilePath, extras: Extras | None = None) -> None:
+    if model.has_diverged:
+        raise DivergedError(f"{path} was not written")
     meta = {
         "kind": _KIND,
         "format": FORMAT_VERSION,
