@@ -38,6 +38,4 @@ def predict(
     watcher = ModelWatcher(model_path, options.given_settings(settings))
     run = session.start(watcher.model, Purpose.PREDICT)
     session.write_rows("-", rejects)
-    status = session.read(watcher.watching(session.pieces(), run) if watch else session.pieces())
-    session.report_skipped()
-    return status
+    return session.read(watcher.watching(session.pieces(), run) if watch else session.pieces())

@@ -3,22 +3,29 @@
 import contextlib
 import logging
 import sys
+import threading
 import time
 from typing import Any
 
+from streamlearn.running.outputs import wait_for_room
 from streamlearn.running.run import Run
 
 _LONGEST_SILENCE = 60  # seconds between lines, once doubling the rows takes longer
 
 
 class Console(logging.Handler):
-    """Writes lines above the bar, if there is one. A closed stderr does not end the run."""
+    """Writes lines above the bar, if there is one. A closed stderr does not end the run,
+    and a stalled one does not hold up a signal.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.bar: Any = None
+        self.stop = threading.Event()
 
     def line(self, text: str) -> None:
+        if not wait_for_room(2, self.stop):
+            return
         with contextlib.suppress(OSError):
             if self.bar is None:
                 print(text, file=sys.stderr)

@@ -15,10 +15,17 @@ from streamlearn.errors import DataError, UsageError
 from streamlearn.learning.model import Model
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.files import read_files
-from streamlearn.readers.follow import follow_file
+from streamlearn.readers.follow import anchored, follow_file
 from streamlearn.readers.inputs import STDIN, Input, find_inputs
 from streamlearn.readers.schema import Purpose
-from streamlearn.running.outputs import STDOUT, LineFile, PredictionFile, RejectFile
+from streamlearn.running.outputs import (
+    STDOUT,
+    LineFile,
+    PredictionFile,
+    RejectFile,
+    StalledError,
+    wait_for_room,
+)
 from streamlearn.running.run import Run, schema_for
 
 log = logging.getLogger("streamlearn")
@@ -54,11 +61,23 @@ def _refuse_unwritable(option: str, path: str, is_replaced: bool) -> None:
             raise DataError(f"{option} {path} cannot be written: {error.strerror}") from None
 
 
+def _check_standard_streams(reads_stdin: bool) -> None:
+    """Python has None for one that was closed, and the next file opened would take its number."""
+    if sys.stdout is None or (reads_stdin and sys.stdin is None):
+        closed = "stdout" if sys.stdout is None else "stdin"
+        raise UsageError(f"{closed} is closed; redirect it, if only to {os.devnull}")
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (it stays open)
+        os.dup2(sys.stderr.fileno(), 2)
+
+
 class Session:
     run: Run
 
     def __init__(self, sources: Sequence[str], follow: bool, quiet: bool) -> None:
+        _check_standard_streams(reads_stdin=not sources or STDIN in sources)
         self.follow, self._quiet, self._signal = follow, quiet, 0
+        self._has_reported_skipped = False
         self._console = Console()
         self.outputs: dict[str, LineFile] = {}
         log.handlers, log.propagate = [self._console], False
@@ -81,30 +100,35 @@ class Session:
         for option, path in outputs.items():
             if path is None:
                 continue
-            identity = _identity(1 if path in STDOUT else path)
+            identity = (_identity(1) or "stdout") if path in STDOUT else _identity(path)
             if identity and identity in taken and (option, taken[identity]) != ("-o", "the model"):
                 raise UsageError(f"{option} {path} is also {taken[identity]}; choose another name")
-            taken[identity] = f"the {option} file"
+            taken[identity] = "stdout" if path in STDOUT else f"the {option} file"
             if path not in STDOUT:
                 _refuse_unwritable(option, path, is_replaced=option in ("-o", "--checkpoint"))
 
     def start(self, model: Model, purpose: Purpose) -> Run:
-        """From here on, a signal ends the run between two batches."""
         self.run = Run(model, schema_for(model, purpose))
+        self._console.stop = self.run.stop
+        return self.run
+
+    def _catch_signals(self) -> None:
+        """From here on, a signal ends the run between two batches."""
         for number in _SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._on_signal)
-        return self.run
 
     def _on_signal(self, number: int, frame: object) -> None:
-        self._signal = self._signal or number
-        self.run.stop.set()
+        if not self._signal:  # a second signal can arrive inside `set`, which holds a lock
+            self._signal = number
+            self.run.stop.set()
 
     def write_rows(
         self, predictions: str | None, rejects: str | None, keep: tuple[int, int] = (0, 0)
     ) -> None:
         """Open the files that are written as the run goes, keeping so many bytes of each."""
-        files = ("-p", PredictionFile, predictions), ("--rejects", RejectFile, rejects)
+        files: list[tuple[str, type[PredictionFile | RejectFile], str | None]]
+        files = [("-p", PredictionFile, predictions), ("--rejects", RejectFile, rejects)]
         for (option, kind, path), size in zip(files, keep, strict=True):
             if path is not None:
                 self.outputs[option] = file = kind(path, size, self.run.stop)
@@ -112,6 +136,7 @@ class Session:
 
     def pieces(self) -> Iterator[Piece | None]:
         if self.follow:
+            self.run.position = anchored(self.inputs[0].name, self.run.position)
             return follow_file(self.inputs[0].name, self.run.schema, self.run.position)
         return read_files(self.inputs, self.run.schema, self.run.position)
 
@@ -121,10 +146,17 @@ class Session:
         if not self._quiet and not (predicting and sys.stdout.isatty()):
             sizes = [input.size for input in self.inputs]
             run.between_batches.append(Progress(run, self._console, sizes, not predicting).update)
+        self._catch_signals()
         try:
             completed = run.read(pieces)
+        except StalledError as error:
+            log.warning(error)
+            return 128 + self._signal
+        except BrokenPipeError:
+            return 128 + signal.SIGPIPE
         finally:
             self._console.close_bar()
+            self.report_skipped()
         if self._signal and not self.follow and not (completed and self._read_only_files()):
             return 128 + self._signal
         run.check_outcome()
@@ -135,12 +167,18 @@ class Session:
         return all(input.size is not None for input in self.inputs)
 
     def report_skipped(self) -> None:
-        for reason, count in self.run.bad_rows.by_reason().items():
-            log.warning(f"skipped {count:,} in all: {reason}")
+        """Once; `read` does it however the run ends."""
+        if not self._has_reported_skipped:
+            for reason, count in self.run.bad_rows.by_reason().items():
+                log.warning(f"skipped {count:,} in all: {reason}")
+        self._has_reported_skipped = True
 
     def report(self, as_json: bool, to_stderr: bool = False) -> None:
         metrics = self.run.metrics().as_dict()
+        to_stderr |= any(file.name == "stdout" for file in self.outputs.values())
         self.report_skipped()
+        if not wait_for_room(2 if to_stderr else 1, self.run.stop):
+            return
         if as_json:
             click.echo(json.dumps(metrics), err=to_stderr)
             return

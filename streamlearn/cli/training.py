@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import logging
+import os
+import signal
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from streamlearn.errors import DataError, UsageError
 from streamlearn.learning.model import DivergedError, Model
 from streamlearn.readers.schema import Purpose
 from streamlearn.running.checkpoint import Checkpoint
-from streamlearn.running.outputs import STDOUT
+from streamlearn.running.outputs import STDOUT, is_rewindable
 from streamlearn.settings import Settings
 from streamlearn.storage import model_file
 
@@ -49,7 +51,8 @@ def _starting_model(resume: str | None, changes: Mapping[str, Any]) -> Model:
 def _spare_paths(wanted: str) -> Iterator[Path]:
     """A free name beside the model, and one in the temporary folder in case that disk is full."""
     path = Path(wanted)
-    for folder in path.parent, Path(tempfile.gettempdir()):
+    is_device = path.exists() and not path.is_file()
+    for folder in [path.parent] * (not is_device) + [Path(tempfile.gettempdir())]:
         names = (
             f"{path.stem}.partial{number if number > 1 else ''}.npz"
             for number in itertools.count(1)
@@ -61,17 +64,20 @@ def _rescue(session: Session, files: TrainingFiles, checkpoint: Checkpoint | Non
     """Keep what an unfinished run has learned. Returns a sentence that says where."""
     run, wanted = session.run, files.output or files.checkpoint
     learned = f"The {run.model.rows_learned:,} rows learned so far"
-    if checkpoint and run.is_consistent:
+    if checkpoint and (run.is_consistent or not checkpoint.has_position):
         with contextlib.suppress(DataError, OSError):
             checkpoint.save(run, session.outputs)
             return f"{learned} are saved in {checkpoint.path}; the same command continues from it."
     if wanted is None:
         return f"{learned} are not saved, since there is no -o."
+    earlier = ""
+    if checkpoint and os.path.exists(checkpoint.path):
+        earlier = f" The same command continues from the earlier {checkpoint.path}."
     for path in _spare_paths(wanted):
         with contextlib.suppress(DataError):
             model_file.save(run.model, path)
-            return f"{learned} are saved in {path}; --resume takes it."
-    return f"{learned} could not be saved."
+            return f"{learned} are saved in {path}; --resume takes it.{earlier}"
+    return f"{learned} could not be saved.{earlier}"
 
 
 def _open_checkpoint(session: Session, files: TrainingFiles) -> Checkpoint | None:
@@ -91,6 +97,8 @@ def _continue_from(checkpoint: Checkpoint, session: Session, files: TrainingFile
     learned = f"{checkpoint.path} has already learned {run.model.rows_learned:,} rows"
     if checkpoint.is_resumed and checkpoint.has_position:
         log.info(f"{learned}; continuing after them")
+        if files.predictions and not is_rewindable(files.predictions):
+            log.warning("-p is not a named file, so it gets only the rows after the checkpoint")
     elif checkpoint.is_resumed:
         log.warning(f"{learned}; a pipe has no position, so no row is skipped")
 
@@ -120,8 +128,11 @@ def run_training(
     else:
         session.write_rows(files.predictions, files.rejects)
 
+    pieces = session.pieces()
+    if checkpoint and session.follow and not checkpoint.is_resumed:
+        checkpoint.save(run, session.outputs)  # or files rotated from now on would pass for old
     try:
-        status = session.read(session.pieces())
+        status = session.read(pieces)
         if status == 0 and checkpoint:
             checkpoint.save(run, session.outputs)
         if status == 0 and files.output:
@@ -129,11 +140,10 @@ def run_training(
     except Exception as error:
         if model.rows_learned > rows_before and not isinstance(error, DivergedError):
             error.add_note(_rescue(session, files, checkpoint))
-            if isinstance(error, BrokenPipeError):
-                log.warning(f"the output was closed. {error.__notes__[-1]}")
         raise
     if status == 0:
-        session.report(as_json, to_stderr=bool({*row_files.values()} & {*STDOUT}))
+        session.report(as_json)
     elif model.rows_learned > rows_before:
-        log.warning(f"interrupted. {_rescue(session, files, checkpoint)}")
+        cause = "the output was closed" if status == 128 + signal.SIGPIPE else "interrupted"
+        log.warning(f"{cause}. {_rescue(session, files, checkpoint)}")
     return status

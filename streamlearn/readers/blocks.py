@@ -141,6 +141,6 @@ def read_blocks(
         yield functools.partial(parser.parse, block) if block.size else None
     if failure is not None:
         raise failure
-    if tail.strip():
+    if tail.strip() and not stream.was_truncated:
         log.warning(f"{stream.name}, line {start.line}: the file ends mid-line: {printable(tail)}")
     return start

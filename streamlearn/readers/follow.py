@@ -1,15 +1,17 @@
 """Following a log as it grows, is renamed away, or is copied and truncated."""
 
+import contextlib
 import io
 import json
 import logging
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from streamlearn.errors import UsageError
 from streamlearn.readers.blocks import Piece
-from streamlearn.readers.rotation import HEAD_BYTES, TAIL_BYTES, Mark, Rotation, digest
+from streamlearn.readers.rotation import HEAD_BYTES, TAIL_BYTES, Mark, Rotation, digest, holds
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.streams import (
     IDLE_SECONDS,
@@ -26,17 +28,40 @@ log = logging.getLogger("streamlearn")
 _POLL_SECONDS = 0.003
 
 
+class _OvertakenError(Exception):
+    """The log was copied and truncated between its being opened and its first read."""
+
+
+@dataclass
+class _Place:
+    """Where in its rotation a run is. With an offset, this is a position."""
+
+    rotation: Rotation
+    mark: Mark | None = None  # None between two files
+    log_inode: int | None = None  # of the log, when it was last opened
+    starts_mid_line: bool = False  # the file begins with the rest of the last file's last line
+
+    def encoded(self, mark: Mark | None) -> str:
+        return json.dumps([mark, sorted(self.rotation.done), self.log_inode, self.starts_mid_line])
+
+    @staticmethod
+    def decoded(path: str, text: str) -> "_Place":
+        mark, done, *others = json.loads(text)
+        return _Place(Rotation(path, done), mark and Mark(*mark), *others)
+
+
 class _Followed(Stream):
     """One file of the rotation. It ends when truncated, or when read out and superseded."""
 
     may_end_mid_line = True
 
-    def __init__(self, file: io.FileIO, rotation: Rotation) -> None:
+    def __init__(self, file: io.FileIO, place: _Place) -> None:
         super().__init__(str(file.name))
-        self._file, self._rotation = file, rotation
+        self._file, self._place, self._rotation = file, place, place.rotation
+        self._is_in_stray_line = place.starts_mid_line
         self._inode = os.fstat(file.fileno()).st_ino
         self._offset, self.head, self._tail = 0, b"", b""
-        self.was_truncated = self._has_ended = False
+        self._was_truncated = self._has_ended = False
         file.seek(0)
         stored = FileStream(self.name, file)
         contents, head = without_waiting(decompressed(stored))
@@ -52,13 +77,28 @@ class _Followed(Stream):
 
     @property
     def identity(self) -> str:
-        return json.dumps([self.mark, sorted(self._rotation.done)])
+        return self._place.encoded(self.mark)
+
+    @property
+    def was_truncated(self) -> bool:
+        return self._was_truncated
+
+    @property
+    def ends_mid_line(self) -> bool:
+        if not self._tail:
+            return self._place.starts_mid_line
+        return not self._tail.rstrip(b"\0").endswith((b"\r", b"\n"))  # in UTF-16, zeros follow
 
     def _is_live(self) -> bool:
-        try:
-            return self._rotation.path.stat().st_ino == self._inode
-        except FileNotFoundError:
-            return False
+        return self._rotation.inode == self._inode
+
+    def _check_first_read(self) -> None:
+        """Later reads notice a truncation by the bytes before them; the first has none."""
+        if self._is_live():
+            mark, self._place.log_inode = self._place.mark, self._inode
+            is_next = holds(self._file, mark) if mark else len(self._rotation.waiting()) <= 1
+            if not is_next:
+                raise _OvertakenError
 
     def _is_superseded(self) -> bool:
         """A writer keeps to the old file until it has written to a new one."""
@@ -72,7 +112,7 @@ class _Followed(Stream):
         fd, known = self._file.fileno(), len(self._tail)
         data = os.pread(fd, known + size, self._offset - known)
         start = self.head[:TAIL_BYTES]
-        self.was_truncated = data[:known] != self._tail or os.pread(fd, len(start), 0) != start
+        self._was_truncated = data[:known] != self._tail or os.pread(fd, len(start), 0) != start
         return b"" if self.was_truncated else data[known:]
 
     def _next_bytes(self, size: int, wait: float) -> bytes | None:
@@ -91,12 +131,19 @@ class _Followed(Stream):
         data = b"" if self._has_ended else self._next_bytes(len(out), wait)
         if data is None:
             return None
+        if data and not self._offset:
+            self._check_first_read()
         self._has_ended = not data
         self.head += data[: HEAD_BYTES - len(self.head)]
         self._offset, self._tail = (
             self._offset + len(data),
             (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:],
         )
+        if self._is_in_stray_line and data:
+            _, newline, data = data.partition(b"\n")
+            self._is_in_stray_line = not newline
+            if not data:
+                return None
         return self._give(out, data)
 
     def skip(self, count: int) -> None:
@@ -107,23 +154,38 @@ class _Followed(Stream):
         super().skip(count)
 
 
+def anchored(path: str, start: Position) -> Position:
+    """A new run's position, which records the rotated files that are already there."""
+    if start.file:
+        return start
+    rotation = Rotation(path, None)
+    return Position(file=_Place(rotation, log_inode=rotation.inode).encoded(None))
+
+
 def follow_file(path: str, schema: Schema, start: Position) -> Iterator[Piece | None]:
     """The log's rows without end. Each file of its rotation has a header of its own."""
-    stored, done = json.loads(start.file) if start.file else (None, None)
-    rotation, mark, head = Rotation(path, done), Mark(*stored) if stored else None, b""
+    place = _Place.decoded(path, anchored(path, start).file)
+    rotation, head, ends_mid_line = place.rotation, b"", False
     while True:
-        file = rotation.find(mark) if mark else None
+        # A truncation can spoil one search, but then the copy is there for the next.
+        file = (rotation.find(place.mark) or rotation.find(place.mark)) if place.mark else None
         if file is None:
-            if mark:
+            if place.mark:
                 log.warning(f"{path} was truncated or replaced; rows not read by then are gone")
+                rotation.done.add(place.mark.head)  # a copy that is shorter than what was read
             rotation.finish(head)
-            start = Position()
+            start, place.mark = Position(), None
+            # A writer that was not told of the rotation goes on with its line in the next file.
+            place.starts_mid_line = ends_mid_line and rotation.inode == place.log_inode
+            if place.starts_mid_line:
+                log.warning(f"{path} was truncated mid-line; the rest of that line is left out")
             while not (waiting := rotation.waiting()):
                 time.sleep(IDLE_SECONDS)
                 yield None
             file = waiting[0]
             del waiting
-        with file:
-            stream = _Followed(file, rotation)
+        with file, contextlib.suppress(_OvertakenError):
+            stream = _Followed(file, place)
             start = yield from read_text(stream, schema, start)
-        mark, head = stream.mark if stream.was_truncated else None, stream.head
+            place.mark = stream.mark if stream.was_truncated else None
+            head, ends_mid_line = stream.head, stream.ends_mid_line

@@ -41,6 +41,11 @@ class Stream:
         """What a position needs besides its offset."""
         return ""
 
+    @property
+    def was_truncated(self) -> bool:
+        """Whether it ended because its file was emptied, so that a copy may hold the rest."""
+        return False
+
     def read_into(self, out: memoryview, wait: float) -> int | None:
         return self._give(out, self._unread) if self._unread else self._fill(out, wait)
 
@@ -138,6 +143,10 @@ class _Filter(Stream):
         return self._inner.identity
 
     @property
+    def was_truncated(self) -> bool:
+        return self._inner.was_truncated
+
+    @property
     def bytes_read(self) -> int:
         return self._inner.bytes_read
 
@@ -172,11 +181,12 @@ class _Decompressed(_Filter):
         super().__init__(inner)
         self._codec, self._start = codec, start
         self._member: Any = None
+        self._is_drained = True
 
     def _fill(self, out: memoryview, wait: float) -> int | None:
         while True:
             packed: bytes | None = b""
-            if self._member is None or self._member.needs_input:
+            if self._member is None or (self._is_drained and self._member.needs_input):
                 packed = self._inner.read(_CHUNK, wait)
                 if packed is None:
                     return None
@@ -196,6 +206,7 @@ class _Decompressed(_Filter):
                 raise DataError(
                     f"{self.name}: the {self._codec} data is damaged ({error}); copy it again"
                 ) from None
+            self._is_drained = not data  # `needs_input` can be true while output is held back
             if self._member.eof:
                 self._inner.unread(self._member.unused_data)
                 self._member = None

@@ -1,18 +1,19 @@
 """Checkpoints: a model file that also holds a run's metrics and its place in the input."""
 
+import contextlib
 import hashlib
 import json
 import os
 import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
-from streamlearn.errors import ModelFileError, UsageError, printable
+from streamlearn.errors import DataError, ModelFileError, UsageError, printable
 from streamlearn.learning.model import Model
 from streamlearn.readers.inputs import Input
 from streamlearn.rows import Position
-from streamlearn.running.outputs import APPEND, LineFile
+from streamlearn.running.outputs import APPEND, LineFile, is_rewindable
 from streamlearn.running.run import Run
 from streamlearn.settings import FIXED_GROUPS, INPUT, option
 from streamlearn.storage import model_file
@@ -21,21 +22,32 @@ _SAMPLES, _SAMPLE_BYTES = 64, 1 << 14
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def _fingerprint(input: Input) -> str:
-    """A digest of the size and of evenly spaced samples: of every byte, up to 1 MiB."""
-    size = input.size or 0
-    digest = hashlib.sha256(repr((size, input.partitions)).encode())
-    with input.open() as file:
-        for sample in range(_SAMPLES):
-            file.seek(max(size - _SAMPLE_BYTES, 0) * sample // (_SAMPLES - 1))
-            digest.update(file.read(_SAMPLE_BYTES))
+def _fingerprint(file: BinaryIO, size: int, context: object = None) -> str:
+    """A digest of evenly spaced samples of the first `size` bytes: of all of them, up to 1 MiB."""
+    digest = hashlib.sha256(repr((size, context)).encode())
+    for sample in range(_SAMPLES):
+        file.seek(max(size - _SAMPLE_BYTES, 0) * sample // (_SAMPLES - 1))
+        digest.update(file.read(min(size, _SAMPLE_BYTES)))
     return digest.hexdigest()[:32]
+
+
+def _input_print(input: Input) -> str:
+    if input.size is None:
+        return "a pipe"
+    with input.open() as file:
+        return _fingerprint(file, input.size, input.partitions)
+
+
+def _output_print(path: str, size: int) -> str | None:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        return _fingerprint(file, size)
+    return None
 
 
 def _interval(every: str) -> tuple[float, float]:
     """Seconds and rows; the one that was not given is infinite."""
     found = re.fullmatch(r"(\d*\.?\d+(?:e\d+)?)(ms|s|m|h)?", every.replace("_", ""))
-    if not found or float(found[1]) <= 0:
+    if not found or float(found[1]) <= 0 or not (found[2] or float(found[1]).is_integer()):
         raise UsageError(
             f"--checkpoint-every must be a time such as 60s, 5m or 1h, or a row count, "
             f"not {printable(every)}"
@@ -52,8 +64,9 @@ class Checkpoint:
         if follow:
             self._inputs = [os.path.abspath(inputs[0].path or "")]
         else:
-            self._inputs = ["a pipe" if its.size is None else _fingerprint(its) for its in inputs]
+            self._inputs = list(map(_input_print, inputs))
         self._job: dict[str, Any] = {}
+        self._outputs: Mapping[str, str | None] = {}
         self._stored: model_file.Extras | None = None
         self._saved_at, self._saved_rows = time.monotonic(), 0
 
@@ -63,9 +76,10 @@ class Checkpoint:
         job = {
             **{option(name): value for name, value in settings.items()},
             "inputs": self._inputs,
-            **{name: path is not None for name, path in outputs.items()},
+            **{name: path and is_rewindable(path) for name, path in outputs.items()},
         }
         self._job = json.loads(json.dumps(job)) | {"--resume": start.digest()}
+        self._outputs = outputs
         if not os.path.exists(self.path):
             return start
         model, self._stored = model_file.load(self.path, with_extras=True)
@@ -74,10 +88,11 @@ class Checkpoint:
                 f"{self.path} is a model but not a checkpoint; pass it to --resume, and give "
                 "--checkpoint a new name"
             )
-        if start.rows_learned == model.rows_learned and start.digest() == model.digest():
-            self._job["--resume"] = self._stored.meta["job"]["--resume"]  # -o has replaced it
+        stored = self._stored.meta["job"]
+        if start.rows_learned == model.rows_learned and self._job["--resume"] == model.digest():
+            stored["--resume"] = self._job["--resume"]  # -o has replaced it with this very model
         for name, value in self._job.items():
-            if self._stored.meta["job"].get(name) != value:
+            if stored.get(name) != value:
                 what = "other inputs" if name == "inputs" else f"another {name} setting"
                 raise UsageError(
                     f"{self.path} is the checkpoint of a run with {what}; repeat that run's "
@@ -94,7 +109,16 @@ class Checkpoint:
         """Of a file that the run writes."""
         if self._stored is None:
             return 0
-        return self._stored.meta["outputs"].get(output, 0) if self.has_position else APPEND
+        if not self.has_position:
+            return APPEND
+        size, written = self._stored.meta["outputs"].get(output, (0, None))
+        path = self._outputs[output] or ""
+        if size and _output_print(path, size) != written:
+            raise DataError(
+                f"{output} {path} does not hold what it held at the checkpoint; "
+                f"put that file back, or delete {self.path} to start again"
+            )
+        return size
 
     def restore(self, run: Run) -> None:
         """Put the run where the checkpoint left it."""
@@ -109,7 +133,12 @@ class Checkpoint:
 
     def save(self, run: Run, outputs: Mapping[str, LineFile]) -> None:
         sizes = {name: file.sync() for name, file in outputs.items()}
-        meta = {"job": self._job, "position": run.position, "outputs": sizes}
+        written = {
+            name: (size, _output_print(outputs[name].name, size))
+            for name, size in sizes.items()
+            if size
+        }
+        meta = {"job": self._job, "position": run.position, "outputs": written}
         extras = model_file.Extras(meta, run.tally.state() | run.bad_rows.state())
         model_file.save(run.model, self.path, extras)
         self._saved_at, self._saved_rows = time.monotonic(), run.tally.rows + run.bad_rows.total

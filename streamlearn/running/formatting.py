@@ -22,7 +22,7 @@ _NO_TAGS = Spans(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.in
 
 @inline
 def _write_number(value: float, out: Array, at: int) -> int:
-    """As C's %.9g writes it."""
+    """As C's %.9g writes a finite number, except for rounding within 10⁻¹⁶ of a tie."""
     if math.isnan(value):
         store_word(out, at, _NAN)
         return at + 3
@@ -34,7 +34,7 @@ def _write_number(value: float, out: Array, at: int) -> int:
     at += value < 0
     power = ((view(size, np.int64) >> 52) - 1023) * 78_913 >> 18  # 78913/2¹⁸ is log₁₀2
     power += size >= _POWERS[power + 1 - _LEAST_POWER]
-    digits = int(size * _POWERS[8 - power - _LEAST_POWER] + 0.5)
+    digits = int(np.rint(size * _POWERS[8 - power - _LEAST_POWER]))
     if digits >= 10**9:
         digits, power = digits // 10, power + 1
     is_plain = -4 <= power < 9

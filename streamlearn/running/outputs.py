@@ -1,9 +1,11 @@
 """The files that a run writes row by row: predictions and rejects."""
 
+import contextlib
 import os
 import select
 import stat
 import threading
+import time
 
 import numpy as np
 
@@ -16,51 +18,85 @@ from streamlearn.running.formatting import prediction_lines
 
 STDOUT = ("-", "/dev/stdout")
 APPEND = -1
+_INHERITED = dict.fromkeys(STDOUT, 1) | {"/dev/stderr": 2}  # opening these anew would empty them
 _POLL_MILLISECONDS = 50
+_GRACE_SECONDS = 0.5  # that a slow reader has, after a signal, to take the rest of a batch
+
+
+class StalledError(DataError):
+    """A signal came while the reader of an output was not taking it."""
+
+
+def wait_for_room(fd: int, give_up: threading.Event) -> bool:
+    """Whether PIPE_BUF bytes can now be written without blocking."""
+    room = select.poll()
+    room.register(fd, select.POLLOUT)
+    while not room.poll(_POLL_MILLISECONDS):
+        if give_up.is_set():
+            return False
+    return True
+
+
+def is_rewindable(path: str) -> bool:
+    """Whether a run can cut this output back to where a checkpoint left it."""
+    return path not in _INHERITED and (os.path.isfile(path) or not os.path.exists(path))
 
 
 class LineFile:
-    """Unbuffered, so that each batch is out at once."""
+    """Unbuffered, so that each batch is out at once. It never stops in the middle of a number."""
 
     def __init__(self, path: str, keep: int, stop: threading.Event) -> None:
         """`keep` is how many of an existing file's bytes stay, or APPEND for its whole lines."""
-        self._name, self._stop = "stdout" if path in STDOUT else path, stop
-        self._fd = 1 if path in STDOUT else os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+        self.name, self._stop = "stdout" if path in STDOUT else path, stop
+        self._is_own = is_rewindable(path)
+        self._fd = _INHERITED.get(path) or os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
         self._is_regular = stat.S_ISREG(os.fstat(self._fd).st_mode)
-        self._is_own = self._is_regular and path not in STDOUT
         if self._is_own:
-            size = os.fstat(self._fd).st_size
             if keep == APPEND:
                 with open(path, "rb") as file:
-                    keep = file.seek(max(size - (1 << 20), 0)) + file.read().rfind(b"\n") + 1
-            if size < keep:
-                raise DataError(
-                    f"{path} is shorter than it was at the checkpoint; "
-                    "put it back, or delete the checkpoint to start again"
-                )
-            os.ftruncate(self._fd, keep)
-            os.lseek(self._fd, keep, os.SEEK_SET)
+                    start = file.seek(max(os.path.getsize(path) - (1 << 20), 0))
+                    keep = start + file.read().rfind(b"\n") + 1
+            self._cut_to(keep)
+
+    def _cut_to(self, size: int) -> None:
+        os.ftruncate(self._fd, size)
+        os.lseek(self._fd, size, os.SEEK_SET)
 
     def write(self, data: memoryview) -> None:
         try:
-            while data and self._wait_for_room():
-                data = data[
-                    os.write(self._fd, data if self._is_regular else data[: select.PIPE_BUF]) :
-                ]
+            if self._is_regular:
+                self._write_to_disk(data)
+            else:
+                self._write_to_pipe(bytes(data))
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise DataError(f"cannot write {self._name}: {error.strerror}") from None
+            raise DataError(
+                f"cannot write {self.name}: {error.strerror}; make room, or write elsewhere"
+            ) from None
 
-    def _wait_for_room(self) -> bool:
-        """A reader that has stalled must not keep a signal from ending the run."""
-        if not self._is_regular:
-            room = select.poll()
-            room.register(self._fd, select.POLLOUT)
-            while not room.poll(_POLL_MILLISECONDS):
-                if self._stop.is_set():
-                    return False
-        return True
+    def _write_to_disk(self, data: memoryview) -> None:
+        done = 0
+        try:
+            while done < len(data):
+                done += os.write(self._fd, data[done:])
+        except OSError:
+            if half_line := len(bytes(data[:done]).rpartition(b"\n")[2]):
+                with contextlib.suppress(OSError):
+                    self._cut_to(os.lseek(self._fd, 0, os.SEEK_CUR) - half_line)
+            raise
+
+    def _write_to_pipe(self, data: bytes) -> None:
+        """In whole lines that cannot block, so that a stalled reader does not hold up a signal."""
+        done, deadline = 0, 0.0
+        while done < len(data):
+            if wait_for_room(self._fd, self._stop):
+                most = done + select.PIPE_BUF
+                done += os.write(self._fd, data[done : data.rfind(b"\n", done, most) + 1 or most])
+            if self._stop.is_set() and done < len(data):
+                deadline = deadline or time.monotonic() + _GRACE_SECONDS
+                if time.monotonic() > deadline:
+                    raise StalledError(f"{self.name} was not being read, so it lacks the last rows")
 
     def sync(self) -> int:
         """Put what is written on disk, and return its size."""

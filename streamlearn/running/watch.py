@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from streamlearn.errors import StreamlearnError, UsageError
+from streamlearn.errors import DataError, StreamlearnError, UsageError
 from streamlearn.learning.model import Model
 from streamlearn.readers.blocks import Piece
 from streamlearn.running.run import Run
@@ -20,7 +20,9 @@ def _how_it_reads(model: Model) -> object:
     settings, layout = model.settings, model.layout
     roles = settings.of_groups(COLUMNS) | {"label": layout.label, "positive": None}
     columns = sorted(layout.columns) if layout.has_header else layout.columns
-    return roles, settings.hash_seed, settings.encoding, settings.tag, columns
+    # A table's columns that a model never saw filled are not even parsed.
+    filled = sorted(model.space.ranges) if layout.columns else None
+    return roles, settings.hash_seed, settings.encoding, settings.tag, columns, filled
 
 
 class ModelWatcher:
@@ -38,6 +40,8 @@ class ModelWatcher:
 
     def _load(self) -> Model:
         model, _ = model_file.load(self._path)
+        if not model.rows_learned:
+            raise DataError(f"{self._path} has learned no row yet; train it first")
         model.reconfigure(self._changes)
         return model
 
@@ -50,7 +54,7 @@ class ModelWatcher:
             model = self._load()
             if _how_it_reads(model) != _how_it_reads(self.model):
                 raise UsageError(
-                    f"{self._path} has other columns, roles or hash seed; restart to use it"
+                    f"{self._path} has learned other columns, roles or hash seed; restart to use it"
                 )
         except StreamlearnError as error:
             log.warning(f"keeping the earlier model: {error}")

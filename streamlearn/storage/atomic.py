@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 _ABANDONED_SECONDS = 600
+_NAME_LENGTH = 50  # of the target's name in the temporary one, which must stay within 255 bytes
 
 
 def _remove_abandoned(path: Path) -> None:
     """Remove temporary files of writers that were killed."""
-    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
-        with contextlib.suppress(OSError, ValueError):
+    for leftover in path.parent.glob(f".{glob.escape(path.name[:_NAME_LENGTH])}.*.tmp"):
+        with contextlib.suppress(OSError, ValueError, OverflowError):
             try:
                 os.kill(int(leftover.name.split(".")[-3]), 0)
             except ProcessLookupError:
@@ -34,7 +35,8 @@ def replacing(target: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         return
     path = Path(target).resolve()
     _remove_abandoned(path)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.{secrets.token_hex(4)}.tmp")
+    name = f".{path.name[:_NAME_LENGTH]}.{os.getpid()}.{secrets.token_hex(4)}.tmp"
+    temporary = path.with_name(name)
     try:
         with open(temporary, "xb") as file:
             if path.exists():
@@ -45,9 +47,9 @@ def replacing(target: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # some file systems cannot sync a folder
+    with contextlib.suppress(OSError):  # some folders cannot be opened, or synced
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
             os.fsync(folder)
-    finally:
-        os.close(folder)
+        finally:
+            os.close(folder)
