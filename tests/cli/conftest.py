@@ -1,0 +1,3 @@
+from tests.running.conftest import here
+
+__all__ = ["here"]

@@ -1,0 +1,90 @@
+"""What a run may and may not overwrite."""
+
+import gzip
+import re
+import resource
+
+import pytest
+
+import streamlearn as sl
+from bench.faults.live import Live
+from tests.running.support import SMALL, capped, model_bytes, rows
+from tests.support import ENVIRONMENT, run
+
+PACKED = gzip.compress(rows(0, 100_000), 1)
+FAILURES = {
+    "truncated": (PACKED[:-1000], [], "cut short"),
+    "checksum": (PACKED[:-8] + bytes(8), [], "damaged"),
+    "bad rows": (rows(0, 10) + b"7 |a x\n" * 20, [], "20 of 30 rows are bad"),
+    "full disk": (rows(0, 10), ["-p", "/dev/full"], "cannot write /dev/full: No space"),
+    "wrong name": (rows(0, 10), ["--cross", "a:bb"], "no field 'bb'"),
+}
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_a_failed_run_spares_the_model_and_saves_under_a_new_name(failure, here):
+    data, options, message = FAILURES[failure]
+    before = (here / "model.npz").read_bytes()
+    (here / "model.partial.npz").write_bytes(b"of an earlier failure")
+    status = 2 if failure == "wrong name" else 1
+    done = run("train", *SMALL, "-o", "model.npz", *options, stdin=data, status=status)
+    count = sl.load("model.partial2.npz").rows_learned
+    assert message in done.stderr
+    assert f"The {count:,} rows learned so far are saved in model.partial2.npz" in done.stderr
+    assert (here / "model.npz").read_bytes() == before
+
+
+def test_a_disk_too_full_for_any_model_spares_the_old_one(here):
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    options = capped(resource.RLIMIT_FSIZE, 1000) | {"env": ENVIRONMENT | {"TMPDIR": str(here)}}
+    done = run("train", "log.vw", *SMALL, "-o", "model.npz", status=1, **options)
+    assert "cannot write model.npz" in done.stderr and "could not be saved" in done.stderr
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
+
+
+def test_a_model_that_does_not_fit_its_disk_goes_to_the_temporary_folder(here):
+    environment = ENVIRONMENT | {"TMPDIR": str(here)}
+    done = run("train", "log.vw", *SMALL, "-o", "/dev/full", status=1, env=environment)
+    assert re.findall(r"saved in (\S+);", done.stderr) == [str(here / "full.partial.npz")]
+    assert (here / "full.partial.npz").read_bytes() == model_bytes(rows(0, 1000), here)
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("train - -o missing/m.npz", 1, "no such folder"),
+        ("train - -p .", 1, "is a folder"),
+        ("train - --checkpoint /proc/m.npz", 1, "cannot be written"),
+        ("train - -o -", 2, "cannot go to stdout"),
+        ("train - log.vw -o ./log.vw", 2, "also an input"),
+        ("train - log.vw -p link", 2, "also an input"),
+        ("train - -o a -p a", 2, "also the -o file"),
+        ("train - --resume model.npz -p model.npz", 2, "also the model"),
+        ("predict - -m model.npz --rejects -", 2, "also stdout"),
+    ],
+)
+def test_outputs_are_refused_before_any_row_is_read(command, status, message, here):
+    (here / "link").symlink_to("log.vw")
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    with Live(*command.split()) as live:  # stdin stays open, so reading it would never end
+        assert message in live.end(status)
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
+
+
+def test_redirections_count_as_inputs_and_outputs(here):
+    with open("log.vw", "rb") as log, Live("train", "-p", "log.vw", stdin=log) as live:
+        assert "also an input" in live.end(2)
+    with (
+        open("log.vw", "ab") as log,
+        Live("predict", "-m", "model.npz", "log.vw", stdout=log) as live,
+    ):
+        assert "also an input" in live.end(2)
+
+
+def test_rejects_sent_to_stderr_do_not_empty_its_file(here):
+    (here / "messages").write_bytes(b"earlier\n")
+    (here / "log.vw").write_bytes(rows(0, 5) + b"bad\n")
+    command = "train", "log.vw", *SMALL, "--rejects", "/dev/stderr"
+    with open("messages", "ab") as messages, Live(*command, stderr=messages) as live:
+        live.end()
+    assert {"earlier", "bad"} <= {*(here / "messages").read_text().splitlines()}

@@ -1,0 +1,243 @@
+"""The follower is stepped in this thread, so each test decides exactly what happens when."""
+
+import gzip
+import json
+import lzma
+import os
+import shutil
+import signal
+
+import pytest
+
+from bench.faults.live import Live
+from bench.faults.logs import RotatingLog
+from streamlearn.learning.model import Model
+from streamlearn.readers.follow import anchored, follow_file
+from streamlearn.readers.schema import Purpose
+from streamlearn.rows import Position
+from streamlearn.running.run import Run, schema_for
+from streamlearn.settings import Settings
+from tests.running.support import SMALL, lines_in, model_bytes, rows, tags
+from tests.support import run
+
+ROTATIONS = ["rename", "copytruncate", "compress"]
+
+
+class Follower:
+    def __init__(self, log):
+        self._path, self.seen = str(log.path), b""
+        self._model = Model(Settings().updated({"bits": 10, "strict": True}))
+        self._start(anchored(self._path, Position()))
+
+    def _start(self, position):
+        self._run = Run(self._model, schema_for(self._model, Purpose.TRAIN))
+        self._run.position = position
+        self._run.sinks.append(self._note)
+        self._pieces = follow_file(self._path, self._run.schema, position)
+
+    def _note(self, batch, model, scores):
+        self.seen += b"".join(batch.origin.raw(row) + b"\n" for row in range(len(scores)))
+
+    def restart(self):
+        """As from a checkpoint."""
+        self._pieces.close()
+        self._start(Position(*json.loads(json.dumps(self._run.position))))
+
+    def _until_idle(self):
+        idle = 0
+        while idle < 10:  # the end of a file also gives a None
+            piece = next(self._pieces)
+            idle = 0 if piece else idle + 1
+            yield piece
+
+    def catch_up(self):
+        self._run.read(self._until_idle(), in_this_thread=True)
+        return self.seen
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    for module in "blocks", "follow", "streams", "text":
+        monkeypatch.setattr(f"streamlearn.readers.{module}.IDLE_SECONDS", 0)
+    return RotatingLog(tmp_path / "clicks.log")
+
+
+def following(log, data):
+    follower = Follower(log)
+    log.append(data)
+    follower.catch_up()
+    return follower
+
+
+def test_a_line_counts_once_its_newline_is_there(log):
+    follower, data = following(log, b""), rows(0, 3)
+    for start, end in (0, 4), (4, 30), (30, len(data) - 1), (len(data) - 1, len(data)):
+        log.append(data[start:end])
+        assert follower.catch_up() == data[: data.rfind(b"\n", 0, end) + 1]
+
+
+@pytest.mark.parametrize("how", ROTATIONS)
+@pytest.mark.parametrize("is_down", [False, True])
+@pytest.mark.parametrize("size", [10, 5000])  # below and above what identifies a file
+def test_several_rotations_while_behind_or_down(how, is_down, size, log, caplog):
+    follower = following(log, rows(0, size) + rows(size, size + 1)[:9])
+    log.append(rows(size, size + 1)[9:] + rows(size + 1, 2 * size))
+    for file in 2, 3, 4:
+        getattr(log, how)()
+        log.append(rows(file * size, (file + 1) * size))
+    if is_down:
+        follower.restart()
+    assert follower.catch_up() == rows(0, 5 * size)
+    follower.restart()
+    assert follower.catch_up() == rows(0, 5 * size)
+    assert not caplog.text
+
+
+def test_a_renamed_file_is_read_until_the_new_one_has_data(log):
+    follower = following(log, rows(0, 5))
+    with log.path.open("ab", buffering=0) as writer:
+        log.path.rename(log.path.with_name("any name"))
+        follower.catch_up()
+        log.path.touch()
+        follower.catch_up()
+        writer.write(rows(5, 10))
+    log.append(rows(10, 15))
+    assert follower.catch_up() == rows(0, 15)
+
+
+@pytest.mark.parametrize("new_rows", [2, 50])
+def test_plain_truncation_is_noticed_even_if_the_file_has_grown_again(new_rows, log, caplog):
+    follower = following(log, rows(0, 10))
+    log.path.write_bytes(rows(10, 10 + new_rows))
+    assert follower.catch_up() == rows(0, 10 + new_rows)
+    assert "clicks.log was truncated or replaced" in caplog.text
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_neither_half_of_a_line_cut_by_copytruncate_is_learned(is_down, log, caplog):
+    follower = following(log, rows(0, 5))
+    log.append(b"0 |a x:")
+    log.copytruncate()
+    log.append(b"1 |b looks like a row\n" + rows(5, 10))
+    if is_down:
+        follower.restart()
+    assert follower.catch_up() == rows(0, 10)
+    assert "the rest of that line is left out" in caplog.text
+    log.append(rows(10, 15))
+    follower.restart()
+    assert follower.catch_up() == rows(0, 15)
+
+
+def test_half_a_line_before_a_rename_costs_no_other_row(log, caplog):
+    follower = following(log, rows(0, 5) + b"1 |a hal")
+    log.rename()
+    log.append(rows(5, 10))
+    assert follower.catch_up() == rows(0, 10)
+    assert "line 6: the file ends mid-line: 1 |a hal" in caplog.text
+
+
+def test_copytruncate_before_the_first_read_keeps_the_order(log):
+    follower = following(log, b"")
+    log.append(rows(0, 5))
+    log.copytruncate()
+    log.append(rows(5, 10))
+    assert follower.catch_up() == rows(0, 10)
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_a_copy_shorter_than_what_was_read_is_not_read_again(is_down, log):
+    follower = following(log, rows(0, 5000))
+    shutil.copyfile(log.path, log.rotated(1))
+    log.append(rows(5000, 5010))
+    follower.catch_up()
+    log.path.write_bytes(rows(5010, 5020))
+    if is_down:
+        follower.restart()
+    assert follower.catch_up() == rows(0, 5020)
+
+
+def test_files_rotated_before_the_run_began_are_not_read(log):
+    log.append(rows(100, 110))
+    log.compress()
+    follower = following(log, rows(0, 5))
+    log.rename()
+    log.append(rows(5, 10))
+    follower.restart()
+    assert follower.catch_up() == rows(0, 10)
+
+
+@pytest.mark.parametrize("names", [[".10", ".9", ".2"], ["-20261231", "-20270101", "-20270102"]])
+def test_files_of_one_modification_time_are_ordered_by_name(names, log):
+    follower = Follower(log)
+    for index in 1, 2, 0:
+        path = log.path.with_name(log.path.name + names[index])
+        path.write_bytes(rows(index, index + 1))
+        os.utime(path, (1e9, 1e9))
+    assert follower.catch_up() == rows(0, 3)
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".xz"])
+def test_a_rotated_file_that_cannot_be_read_is_named_once(suffix, log, caplog):
+    follower = Follower(log)
+    packed = gzip.compress(rows(0, 5))[:-20] if suffix == ".gz" else lzma.compress(rows(0, 5))
+    log.rotated(1, suffix).write_bytes(packed)
+    log.append(rows(5, 10))
+    assert follower.catch_up() == rows(5, 10)
+    assert caplog.text.count(f"clicks.log.1{suffix}") == 1
+
+
+def test_a_file_that_is_being_compressed_is_read_once_and_without_a_warning(log, caplog):
+    follower = following(log, rows(0, 5))
+    log.rename()
+    log.rotated(1, ".gz").write_bytes(gzip.compress(rows(0, 5))[:-20])
+    log.append(rows(5, 10))
+    assert follower.catch_up() == rows(0, 10)
+    assert not caplog.text
+
+
+def test_each_file_has_its_own_header_or_none(log):
+    follower = following(log, b"click,site\n1,a\n0,b\n")
+    log.rename()
+    log.append(b"site,click\n")
+    log.rename()
+    log.append(b"site,click\nc,1\n")
+    follower.catch_up()
+    follower.restart()
+    log.append(b"d,0\n")
+    log.rename()
+    log.append(b"1,e\n")
+    assert follower.catch_up() == b"1,a\n0,b\nc,1\nd,0\n1,e\n"
+
+
+def test_a_signal_is_the_normal_end_and_a_kill_before_any_row_loses_nothing(log, here):
+    command = "train", "--follow", log.path, *SMALL, "--checkpoint", "run.npz"
+    command += "-o", "model.npz", "-p", "p.txt"
+    with Live(*command) as live:
+        live.wait_for((here / "run.npz").exists)
+    assert "no row yet" in run("predict", "-m", "run.npz", "log.vw", status=1).stderr
+    log.append(rows(0, 10))
+    log.compress()
+    log.append(rows(10, 20) + b"1 |a half")
+    with Live(*command) as live:
+        live.wait_for(lambda: lines_in(here / "p.txt") == 20)
+        live.end(0, signal.SIGINT)
+    assert tags((here / "p.txt").read_text()) == [*range(20)]
+    assert (here / "model.npz").read_bytes() == model_bytes(rows(0, 20), here)
+
+
+def test_a_service_that_resumes_its_own_output_survives_a_stop_and_then_a_kill(log, here):
+    command = "train", "--follow", log.path, "--resume", "model.npz", "-o", "model.npz"
+    command += "--checkpoint", "run.npz", "--checkpoint-every", 1, "-p", "p.txt"
+    for end, status in (110, 0), (120, -signal.SIGKILL), (130, 0):
+        with Live(*command) as live:
+            for last in end - 5, end:  # the second batch shows that the first is checkpointed
+                log.append(rows(last - 5, last))
+                live.wait_for(lambda last=last: lines_in(here / "p.txt") == last - 100)
+            live.end(status, -status or signal.SIGTERM)
+    assert (here / "model.npz").read_bytes() == model_bytes(rows(0, 130), here)
+
+
+def test_only_one_plain_file_can_be_followed(here):
+    (here / "log.gz").write_bytes(gzip.compress(rows(0, 5)))
+    assert "plain text" in run("train", "--follow", "log.gz", *SMALL, status=2).stderr
+    assert "exactly one INPUT" in run("train", "--follow", status=2).stderr
