@@ -42,6 +42,7 @@ FAULT = 6  # a reason from rows.py
 # A bin is hashed as four bytes: 0xFF, its kind (one more if the number is negative), an int16.
 _OCTAVE, _ZERO_OCTAVE, _SIXTEENTH = 0x01FF, 0x03FF, 0x04FF
 _SIXTEENTHS = 2 ** (np.arange(17) / 16)
+_LEAST_NORMAL = 2.0**-1022
 _HIGH_BITS = EVERY_BYTE * 0x80
 _TRUE, _FALSE, _NAN = (
     int.from_bytes(word.rjust(8, b"\0"), "little") for word in (b"true", b"false", b"nan")
@@ -82,7 +83,7 @@ def _hash_bin(kind: int, negative: bool, number: int, seed: int) -> int:
 @helper
 def describe_fraction(value: float, seed: int) -> tuple[int, int, int]:
     """The sixteenth ⌊16·log₂|x|⌋ and the octave of x rounded to float32's 24 bits."""
-    pattern = (view(abs(value), np.int64) + (1 << 28)) & -(1 << 29)
+    pattern = (view(max(abs(value), _LEAST_NORMAL), np.int64) + (1 << 28)) & -(1 << 29)
     octave = (pattern >> 52) - 1023
     mantissa = view(pattern - (octave << 52), np.float64)
     step = (pattern >> 48) & 15  # 16(m − 1), which is at most two below the answer
@@ -172,7 +173,8 @@ def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes,
     lowered = (words | EVERY_BYTE * 0x20) << unused
     is_word = (lowered == _TRUE) | (lowered == _FALSE) | (lowered == _NAN)
     below_zero = (~((words | _HIGH_BITS) - EVERY_BYTE * ZERO) & _HIGH_BITS) << unused
-    unusual = is_word | ((first <= ord("9")) & (below_zero != 0)) | ((words << unused) >> 56 <= 32)
+    punctuated = (below_zero != 0) | (head & 0xFF0000 == ord(":") << 16)  # as in 1.5 or 12:30:45
+    unusual = is_word | ((first <= ord("9")) & punctuated) | ((words << unused) >> 56 <= 32)
     if bits(lengths > 8):
         above_colon = ((words | _HIGH_BITS) - EVERY_BYTE * (ord(":") + 1)) & _HIGH_BITS
         last = load_word(data, where(lengths > 8, starts + lengths - 8, 0)) >> 56

@@ -22,16 +22,23 @@ def _two_digits(data: Array, at: int, end: int, separator: int) -> int:
 
 
 @helper
+def _days_in(year: int, month: int) -> int:
+    if month == 2:
+        return 28 + (year % 4 == 0 and (year % 100 != 0 or year % 400 == 0))
+    return 30 + (month + month // 8) % 2
+
+
+@helper
 def scan_instant(data: Array, at: int, end: int) -> tuple[int, int]:
     """Seconds since 1970 and nanoseconds, which are NOT_AN_INSTANT for other text.
 
-    The forms are a date, a time, or both with an optional zone. No zone means UTC.
+    The forms are a date, a time with an optional zone, or both. No zone means UTC.
     """
-    days = 0
-    if data[at + 2] != _COLON:
+    days, has_date = 0, data[at + 2] != _COLON
+    if has_date:
         year = _two_digits(data, at, end, 0) * 100 + _two_digits(data, at + 2, end, 0)
         month, day = _two_digits(data, at + 4, end, MINUS), _two_digits(data, at + 7, end, MINUS)
-        if year < 1 or not 1 <= month <= 12 or not 1 <= day <= 31:
+        if year < 1 or not 1 <= month <= 12 or not 1 <= day <= _days_in(year, month):
             return 0, NOT_AN_INSTANT
         # Years start in March here, so that the leap day comes last.
         year, month = year - (month <= 2), (month + 9) % 12
@@ -42,13 +49,14 @@ def scan_instant(data: Array, at: int, end: int) -> tuple[int, int]:
         if data[at + 10] != ord("T") and data[at + 10] != ord(" "):
             return 0, NOT_AN_INSTANT
         at += 11
-    hour = _two_digits(data, at, end, 0)
-    minute, second = _two_digits(data, at + 2, end, _COLON), _two_digits(data, at + 5, end, _COLON)
+    hour, minute = _two_digits(data, at, end, 0), _two_digits(data, at + 2, end, _COLON)
+    has_seconds = not has_date or (at + 5 < end and data[at + 5] == _COLON)
+    second = _two_digits(data, at + 5, end, _COLON) if has_seconds else 0
     if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60):
         return 0, NOT_AN_INSTANT
-    at += 8
+    at += 8 if has_seconds else 5
     nanoseconds, place = 0, 10**8
-    if at < end and data[at] == POINT:
+    if has_seconds and at + 1 < end and data[at] == POINT and is_digit(data[at + 1]):
         at += 1
         while at < end and is_digit(data[at]) and place:
             nanoseconds += (data[at] - ZERO) * place

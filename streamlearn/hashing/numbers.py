@@ -98,6 +98,8 @@ def scan_decimal(data: Array, start: int, end: int, point_byte: int) -> Decimal:
     valid &= at == end
     power = _POWERS_OF_TEN[min(abs(exponent + scale), len(_POWERS_OF_TEN) - 1)]
     value = mantissa / power if exponent + scale < 0 or mantissa == 0 else mantissa * power
+    if exponent + scale < -308:  # float64 holds such a value, but not the power that it takes
+        value = mantissa / 1e308 / _POWERS_OF_TEN[min(-308 - exponent - scale, 309)]
     negative = sign == MINUS
     value = -value if negative else value
     return Decimal(valid, valid and strict, negative, first, point, last, exponent, value)

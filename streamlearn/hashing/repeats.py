@@ -5,7 +5,7 @@ Optimizers size each step by the feature's value, so a word given 1,000 times mu
 
 import numpy as np
 
-from streamlearn.compiled import Array, kernel
+from streamlearn.compiled import Array, helper, kernel
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.rows import Features
 
@@ -18,6 +18,17 @@ def merge_repeats(features: Features, rows: int, scratch: Scratch) -> bool:
     stamps = scratch.array("repeat stamps", np.uint8, _STAMPS)
     _merge(features, rows, stamps, scratch.array("repeat index", np.int32, 4 * entries))
     return bool(features.offsets[rows] < entries)
+
+
+@helper
+def _drop_zeros(features: Features, start: int, end: int) -> int:
+    """Values that cancel are no feature, as a value of 0 is none. Returns the new end."""
+    _, hashes, values, fields = features
+    n = start
+    for i in range(start, end):
+        hashes[n], values[n], fields[n] = hashes[i], values[i], fields[i]
+        n += values[i] != 0
+    return n
 
 
 @kernel
@@ -36,7 +47,7 @@ def _merge(features: Features, rows: int, stamps: Array, index: Array) -> None:
             suspect |= stamps[bucket] == stamp
             stamps[bucket] = stamp
         if suspect or n != start:
-            size = 2
+            size, cancels = 2, False
             while size < 2 * (end - start):
                 size *= 2
             for bucket in range(size):
@@ -49,10 +60,13 @@ def _merge(features: Features, rows: int, stamps: Array, index: Array) -> None:
                     j = index[bucket]
                 if j >= 0:
                     values[j] += values[i]
+                    cancels |= values[j] == 0
                 else:
                     index[bucket] = n
                     hashes[n], values[n], fields[n] = hashes[i], values[i], fields[i]
                     n += 1
+            if cancels:
+                n = _drop_zeros(features, offsets[row], n)
         else:
             n = end
         start, offsets[row + 1] = end, n

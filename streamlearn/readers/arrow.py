@@ -20,9 +20,7 @@ from streamlearn.readers.blocks import Piece
 from streamlearn.readers.dicts import to_json
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column, read_targets
-from streamlearn.readers.typed_cells import (
-    emit_columns,
-)
+from streamlearn.readers.typed_cells import emit_columns
 from streamlearn.rows import Batch, Features, Position
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
@@ -148,18 +146,24 @@ class TableReader:
         return Batch(rows, features, schema.columns, targets, tags, origin, has_values)
 
 
+def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    try:
+        return [pa.concat_batches(batches)] if len(batches) > 1 else batches
+    except pa.ArrowInvalid:  # their dictionaries together outgrow the type of the indices
+        return batches
+
+
 def _coalesced(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     """Join small batches, each of which would otherwise cost a Python call a column."""
     held: list[pa.RecordBatch] = []
     count = 0
     for batch in batches:
         if held and count + batch.num_rows > rows:
-            yield pa.concat_batches(held) if len(held) > 1 else held[0]
+            yield from _joined(held)
             held, count = [], 0
         held.append(batch)
         count += batch.num_rows
-    if held:
-        yield pa.concat_batches(held) if len(held) > 1 else held[0]
+    yield from _joined(held)
 
 
 def read_frame(frame: object, schema: Schema) -> Iterator[Piece]:

@@ -36,24 +36,12 @@ def leaves(name: str, array: pa.Array, offsets: Array | None = None) -> Iterator
         for child, values in zip(kind, array.flatten(), strict=True):
             yield from leaves(f"{name}.{child.name}", values, offsets)
     elif pa.types.is_map(kind):
-        import pyarrow.compute as pc
-
         pairs = array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
-        keys, *items = leaves(name, pairs, offsets)
-        for item in items:
-            if len(item.values) == len(keys.values):
-                parts = (
-                    leaf.values.cast(pa.binary())
-                    if _is_text(leaf.values.type)
-                    else leaf.values.cast(pa.string()).cast(pa.binary())
-                    for leaf in (keys, item)
-                )
-                joined = pc.binary_join_element_wise(*parts, b"=")
-                item = item._replace(values=joined)
-            yield item._replace(name=name + item.name[len(f"{name}.{kind.item_field.name}") :])
+        yield from _map_leaves(name, *pairs.flatten().flatten(), _row_offsets(pairs, offsets))
     elif isinstance(kind, _LISTS):
-        inner = np.concatenate([[0], np.cumsum(numbers(array.value_lengths().fill_null(0)))])
-        yield from leaves(name, array.flatten(), inner if offsets is None else inner[offsets])
+        yield from leaves(name, array.flatten(), _row_offsets(array, offsets))
+    elif pa.types.is_dictionary(kind) and not _is_text(kind.value_type):
+        yield from leaves(name, decoded(array), offsets)
     elif isinstance(kind, pa.UuidType):
         yield Leaf(name, _uuid_text(array.storage), offsets)
     elif isinstance(kind, pa.BaseExtensionType):
@@ -66,6 +54,26 @@ def leaves(name: str, array: pa.Array, offsets: Array | None = None) -> Iterator
         yield Leaf(name, _simplified(array), offsets)
 
 
+def _row_offsets(lists: pa.Array, outer: Array | None) -> Array:
+    inner = np.concatenate([[0], np.cumsum(numbers(lists.value_lengths().fill_null(0)))])
+    return inner if outer is None else inner[outer]
+
+
+def _map_leaves(name: str, keys: pa.Array, items: pa.Array, offsets: Array) -> Iterator[Leaf]:
+    import pyarrow.compute as pc
+
+    def as_bytes(array: pa.Array) -> pa.Array:
+        array = decoded(array)
+        return (array if _is_text(array.type) else array.cast(pa.string())).cast(pa.binary())
+
+    key_text = as_bytes(next(leaves(name, keys)).values)
+    for item in leaves(name, items, np.arange(len(items) + 1)):
+        assert item.offsets is not None
+        repeated = key_text.take(np.repeat(np.arange(len(keys)), np.diff(item.offsets)))
+        pairs = pc.binary_join_element_wise(repeated, as_bytes(item.values), b"=")
+        yield Leaf(item.name, pairs, item.offsets[offsets])
+
+
 def _simplified(array: pa.Array) -> pa.Array:
     kind = array.type
     if pa.types.is_boolean(kind):
@@ -76,8 +84,6 @@ def _simplified(array: pa.Array) -> pa.Array:
         return array.cast(pa.date64())
     if pa.types.is_duration(kind):
         return pa.array(numbers(array) / TICKS_PER_SECOND[kind.unit], mask=~presence(array))
-    if pa.types.is_dictionary(kind) and not _is_text(kind.value_type):
-        return _simplified(decoded(array))
     return array
 
 

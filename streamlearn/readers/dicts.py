@@ -28,7 +28,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="surrogateescape")
     if isinstance(value, np.datetime64):
-        return None if np.isnat(value) else str(value.astype("datetime64[ns]"))
+        with_seconds = np.promote_types(value.dtype, "datetime64[s]")
+        return None if np.isnat(value) else str(value.astype(with_seconds))
     if isinstance(value, np.timedelta64):
         return float(value / np.timedelta64(1, "s"))
     if isinstance(value, datetime.timedelta):

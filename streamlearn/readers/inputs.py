@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 from urllib.parse import unquote
@@ -44,10 +45,19 @@ def _natural_order(path: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
 
 
-def _is_data(relative: str) -> bool:
+def _is_data(name: str) -> bool:
     """Hadoop and Spark keep their own files, such as _SUCCESS, under these prefixes."""
-    parts = PurePosixPath(relative).parts
-    return not any(part.startswith((".", "_")) and "=" not in part for part in parts)
+    return not name.startswith((".", "_")) or "=" in name
+
+
+def _selects(pattern: tuple[str, ...], path: tuple[str, ...]) -> bool:
+    """Whether the pattern matches the file or a folder above it. Wildcards match only data."""
+    if not pattern or not path:
+        return not pattern and all(map(_is_data, path))
+    if pattern[0] == "**":
+        return _selects(pattern[1:], path) or (_is_data(path[0]) and _selects(pattern, path[1:]))
+    is_wanted = _is_data(path[0]) or not _is_data(pattern[0])
+    return is_wanted and fnmatchcase(path[0], pattern[0]) and _selects(pattern[1:], path[1:])
 
 
 def _partitions(relative: str) -> dict[str, str | None]:
@@ -71,11 +81,12 @@ def _local_files(pattern: str) -> Iterator[tuple[str, str, int | None]]:
     literal = os.path.exists(pattern) or not _WILDCARDS.search(pattern)
     root = pattern if literal else _fixed_folder(pattern) or "."
     matches = [pattern] if literal else glob.glob(pattern, recursive=True)
+    parts = PurePosixPath(glob.escape(pattern) if literal else pattern).parts
     for match in matches:
         walk = os.walk(match, onerror=_raise, followlinks=True) if os.path.isdir(match) else None
         paths = [os.path.join(top, name) for top, _, names in walk or () for name in names]
         for path in paths if walk else [match]:
-            if not walk or _is_data(os.path.relpath(path, match)):
+            if _selects(parts, PurePosixPath(path).parts):
                 status = os.stat(path)
                 size = status.st_size if stat.S_ISREG(status.st_mode) else None
                 yield path, os.path.relpath(path, root), size
@@ -91,10 +102,10 @@ def _remote_files(pattern: str, filesystem: Any) -> Iterator[tuple[str, str, int
     if top.is_file:
         yield top.path, "", top.size
         return
+    parts = PurePosixPath(pattern[len(root) :].lstrip("/")).parts
     for found in filesystem.get_file_info(fs.FileSelector(root, recursive=True)):
-        path, relative = PurePosixPath("/", found.path), found.path[len(top.path) + 1 :]
-        matches = (place.match(str(PurePosixPath("/", pattern))) for place in (path, *path.parents))
-        if found.is_file and _is_data(relative) and any(matches):
+        relative = found.path[len(top.path) :].lstrip("/")
+        if found.is_file and _selects(parts, PurePosixPath(relative).parts):
             yield found.path, relative, found.size
 
 

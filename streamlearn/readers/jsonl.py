@@ -138,14 +138,14 @@ def _file_leaves(
 ) -> tuple[int, int]:
     """Append a row's cells at n, by field. Returns the next cell and a fault."""
     _shell_sort(leaves.order, count)
-    previous, place, fault = -1, 0, 0
+    previous, previous_in_array, place, fault = -1, 0, 0, 0
     for k in range(count):
         leaf = leaves.order[k] & 0x7FFFFFFF
         field, in_array = np.int64(leaves.fields[leaf]), leaves.in_array[leaf]
         role, place = names.roles[field], place + 1 if field == previous else 0
-        previous = field
-        if place and (not in_array or role > roles.IGNORED):
+        if place and (not (in_array and previous_in_array) or role > roles.IGNORED):
             fault = REPEATED_KEY
+        previous, previous_in_array = field, in_array
         spans, i = out.cells.text, n
         if role < roles.IGNORED:
             out.fields[n] = field
@@ -187,6 +187,18 @@ class JsonParser(Parser):
         self._schema = schema
         self._names = NameIndex(schema.columns)
 
+    def _tags(self, out: _Output, count: int, size: int) -> Spans:
+        """The kernel gives a field one role, so a tag that has another is fetched here."""
+        name, columns, tags = self._schema.shared_tag, self._schema.columns, out.rows.tags
+        if name is None or name not in columns.names:
+            return tags
+        if name == self._schema.layout.label:
+            return out.rows.labels
+        cells = np.flatnonzero(out.fields[:count] == columns.number(name))
+        rows, text = np.searchsorted(out.ends[:size], cells, side="right"), out.cells.text
+        tags.starts[rows], tags.lengths[rows] = text.starts[cells], text.lengths[cells]
+        return tags
+
     def parse(self, block: Block, labels: Column = None) -> Batch:
         """`labels`, if given, stand in for those in the rows."""
         schema, scratch, most = self._schema, self._schema.scratch, block.size // 2
@@ -218,5 +230,5 @@ class JsonParser(Parser):
         has_values = merge_repeats(features, size, scratch) or bool(schema.settings.numeric)
         labels = rows.labels if labels is None else labels
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
-        origin = TextOrigin(block, rows.lines, size)
-        return Batch(size, features, schema.columns, targets, rows.tags, origin, has_values)
+        tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)
+        return Batch(size, features, schema.columns, targets, tags, origin, has_values)

@@ -121,13 +121,16 @@ def _closing_quote(data: Array, opening: int, size: int, reach: int, delimiter: 
 @helper
 def _swallows_rows(data: Array, start: int, end: int, cells: int, dialect: Dialect) -> bool:
     """Whether a record of several lines is rather an unclosed quote and the rows after it."""
-    lines = whole_rows = delimiters = 0
+    lines = whole_rows = delimiters = filled = 0
     for at in range(start, end + 1):
         delimiters += data[at] == dialect.delimiter
+        filled |= not is_space(data[at])
         if data[at] == NEWLINE:
-            lines, whole_rows = lines + 1, whole_rows + (delimiters == dialect.width - 1)
-            delimiters = 0
-    return lines > 1 and (cells != dialect.width or (whole_rows == lines >= 3 and cells >= 3))
+            lines, whole_rows = lines + filled, whole_rows + (delimiters == dialect.width - 1)
+            delimiters = filled = 0
+    enough = 3 if cells >= 3 else 6  # lines of prose often have one comma each
+    looks_like_rows = cells > 1 and whole_rows >= enough and 10 * whole_rows >= 9 * lines
+    return lines > 1 and (cells != dialect.width or looks_like_rows)
 
 
 @helper

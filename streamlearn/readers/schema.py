@@ -69,8 +69,13 @@ class Schema:
         self._is_fresh = self.purpose is Purpose.TRAIN and not self.trained_fields
         self._guesses_label = self.reads_labels and self.layout.label is None
         self._met_table = False
+        # Naming the label or a trained feature as the tag must not change the predictions.
+        tag = self.settings.tag and fold(self.settings.tag)
+        self.shared_tag = tag if tag in self.trained_fields or tag == self.layout.label else None
         self._roles: dict[str, int] = {}
         for setting, name in self._named(_ROLE_OF_SETTING):
+            if setting == "tag" and self.shared_tag:
+                continue
             role = _ROLE_OF_SETTING[setting]
             earlier = self._roles.setdefault(fold(name), role)
             if earlier != role and (earlier, role) != (roles.TAG, roles.IGNORED):
@@ -149,6 +154,11 @@ class Schema:
                 f"{len(names)}, label included; give the same columns in the same order"
             )
         if self._guesses_label and self.layout.label is None:
+            if names[0] in self._roles:
+                raise UsageError(
+                    f"{source} has no header, so {printable(names[0])} would be the label, but an "
+                    "option gives it another role; name the label with --label"
+                )
             self.layout.label, self.layout.label_guessed = names[0], True
         return self._plan(names, set(), source, has_header=False)
 
@@ -190,6 +200,8 @@ class Schema:
         if self.purpose is Purpose.TRAIN:
             self.layout.add_table(names, [names[index] for index in used], has_header)
         special = {known.roles[number]: index for index, number in numbers.items()}
+        if self.shared_tag in names:
+            special[roles.TAG] = names.index(self.shared_tag)
         return ColumnPlan(
             special.get(roles.LABEL, -1) if self.reads_labels else -1,
             special.get(roles.WEIGHT, -1) if self.purpose is not Purpose.PREDICT else -1,
@@ -202,6 +214,11 @@ class Schema:
         needed = {"label": self.layout.label if self.reads_labels else None}
         if self.purpose is Purpose.TRAIN or not self.settings.allow_missing:
             needed["weight"] = None if self.purpose is Purpose.PREDICT else self.settings.weight
+        if self.purpose is Purpose.PREDICT and self.layout.columns and self.settings.tag:
+            is_new = fold(self.settings.tag) not in self.layout.columns  # so not a stored setting
+            needed["tag"] = (
+                self.settings.tag if is_new and not self.settings.allow_missing else None
+            )
         for role, name in needed.items():
             if name is not None and fold(name) not in names:
                 raise DataError(

@@ -1,6 +1,7 @@
 """Working out a text's format, delimiter and header from its first lines."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ _FORMAT_OF_SUFFIX = {
     ".csv": "csv",
     ".tsv": "csv",
 }
-_NUMBER = re.compile(r"\s*([-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|true|false)\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*([-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|true|false)\s*", re.IGNORECASE)
 _LINE_OF_FORMAT = {
     "jsonl": re.compile(r"\s*\{"),
     "vw": re.compile(r"(\S+\t(?=\S+ ))? *([-+.\w]+( +[-+.\w]+){0,2}( +[^\s|]*|\t)|'[^\s|]* *)?\|"),
@@ -53,16 +54,23 @@ def _is_number(cell: str) -> bool:
 
 def _split(lines: list[str], delimiter: str) -> list[_Row]:
     # The csv module refuses long cells and inner carriage returns; neither matters for the shape.
-    cut = re.compile(f'([^"{re.escape(delimiter)}]{{1000}})[^"{re.escape(delimiter)}]+')
-    tidy = (cut.sub(r"\1", line.replace("\r", "")) + "\n" for line in lines)
-    reader = csv.reader(tidy, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    rows = []
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                rows.append(_Row(cells, list(map(fold, cells)), reader.line_num))
-    except csv.Error:  # a huge quoted cell: the rows before it will do
-        pass
+    plain = f'[^"{re.escape(delimiter)}]'
+    cut = re.compile(f"(?<!{plain})({plain}{{1000}}){plain}+")
+    tidy = [cut.sub(r"\1", line.replace("\r", "")) + "\n" for line in lines]
+    rows, at = [], 0
+    while at < len(tidy):
+        rest = itertools.chain((tidy[index] for index in range(at, len(tidy))), [""])
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=delimiter != " ")
+        try:
+            cells, is_closed = next(reader), at + reader.line_num <= len(tidy)
+        except csv.Error:  # a huge quoted cell
+            is_closed = False
+        if is_closed:
+            at += reader.line_num
+        else:  # an open quote must not hide the lines below it
+            cells, at = tidy[at][:-1].split(delimiter), at + 1
+        if "".join(cells).strip():
+            rows.append(_Row(cells, list(map(fold, cells)), at))
     return rows
 
 

@@ -16,6 +16,7 @@ from streamlearn.readers.targets import read_targets
 from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Position
 
 _ENTRIES_A_BATCH = 1 << 18
+_ROUNDS_TO_ZERO = 2.0**-150  # as a float32
 
 
 @dataclass
@@ -39,6 +40,7 @@ class _MatrixOrigin:
 def _parse(whole: Any, first: int, last: int, schema: Schema) -> Batch:
     matrix, scratch = whole[first:last].astype(np.float64), schema.scratch
     matrix.sum_duplicates()
+    matrix.data[np.abs(matrix.data) <= _ROUNDS_TO_ZERO] = 0
     matrix.eliminate_zeros()
     rows, count = last - first, matrix.nnz
     field = schema.namespaces.number("")

@@ -2,6 +2,7 @@
 
 import codecs
 import logging
+import re
 from collections.abc import Generator
 
 from streamlearn import limits
@@ -15,6 +16,8 @@ from streamlearn.rows import Position
 log = logging.getLogger("streamlearn")
 
 _HEAD_BYTES = 1 << 20  # no more than this is sampled, once it holds a whole line
+# Empty rows and comments at the top say little, so the sample reaches past them.
+_PREAMBLE = re.compile(rb'(?:\xef\xbb\xbf)?(?:[\s,;|"]*\n)?(?:#.*\n){0,200}')
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -37,14 +40,15 @@ def _find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[S
     while True:
         more = stream.read(_HEAD_BYTES, IDLE_SECONDS / 25 if b"\n" in head else IDLE_SECONDS)
         head += more or b""
-        *lines, rest = head.split(b"\n", SAMPLE_LINES)
+        wanted = SAMPLE_LINES + next(_PREAMBLE.finditer(head))[0].count(b"\n")
+        *lines, rest = head.split(b"\n", wanted)
         if max(map(len, lines), default=len(rest)) > limits.LINE_BYTES:
             raise long_line(stream.name, 1)
-        if more == b"" and len(lines) < SAMPLE_LINES:
+        if more == b"" and len(lines) < wanted:
             lines.append(rest)
         if not head.strip():
             lines = []
-        enough = len(lines) == SAMPLE_LINES or (bool(lines) and len(head) >= _HEAD_BYTES)
+        enough = len(lines) == wanted or (bool(lines) and len(head) >= _HEAD_BYTES)
         if not lines and head.count(b"\r") > 1:
             return Shape("carriage returns"), head
         if (lines and not more) or enough or more == b"":
@@ -53,6 +57,8 @@ def _find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[S
             if len(lines) == 1 and b"\r" in lines[0].strip():
                 return Shape("carriage returns"), head
             shape = sniff(text, stream.name, schema, ended=enough or more == b"")
+            if shape.format == "empty" and enough and more != b"":
+                raise DataError(f"{stream.name} starts with {len(lines):,} empty rows; remove them")
             if shape.certain:
                 return shape, head
         if more is None:

@@ -57,6 +57,8 @@ def _header(
                     set_span(rows.bases, row, start, end)
                 else:
                     fault = BAD_VW_HEADER
+                if words and not scan_decimal(data, start, end, POINT).valid:
+                    fault = BAD_VW_HEADER  # even where weights are not read: it may be a tag
                 words += 1
         after_tab |= data[end] == TAB and words == 1
         if data[end] == NEWLINE:

@@ -1,0 +1,87 @@
+"""Stored models depend on these hashes. A change here needs a new version of the scheme."""
+
+import datetime as dt
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.hashing import twin
+from tests.readers.reading import features
+
+GOLDEN = {
+    "a": [0x1C468C69],
+    "007": [0xE757A471],
+    "891589e7": [0x226CA1EE],
+    "é": [0xCBAA739A],
+    "NA": [0xBDA0E0AD],
+    "0": [0xA956D6F7, 0xD339155A],
+    "-0.0": [0xA956D6F7, 0xD339155A],
+    "1": [0x27F7DEE8, 0xDADF1E56],
+    "true": [0x27F7DEE8, 0xDADF1E56],
+    "FALSE": [0xA956D6F7, 0xD339155A],
+    "3": [0xACB3D647, 0xDC53D849],
+    "3.0": [0xACB3D647, 0xDC53D849],
+    "3e+0": [0xACB3D647, 0xDC53D849],
+    "-3": [0x57054AE3, 0x7239D00C],
+    "255": [0x69A2A0FB, 0xEACB1E97],
+    "256": [0x39C3A300, 0x87EF0812],
+    "0.1": [0x88A92AFD, 0x98248AB6],
+    "-2.5e-07": [0xC229C805, 0xCFEDB8FF],
+    "18446744073709551617": [0x0119C57E, 0x08BFC1C3],
+    "1e+22": [0x00A3AC8F, 0xE0E6DDEB],
+    "2024-02-29": [0x70B1DC80],
+    "2024-02-29T09:00+09:00": [0x70B1DC80],
+    "2024-02-29 12:30:45.5": [0xD596C3E2],
+    "2023-02-29": [0xBDF8026C],
+    "12:30:45": [0x1B093D1D],
+    "inf": [0x846D9C01],
+    "nan": [],
+    "": [],
+}
+
+
+def hashes(data, **settings):
+    return [[hash for _, hash, _ in row] for row in features(data, **settings)]
+
+
+def test_text_has_its_golden_hashes():
+    table = "".join(f"{cell},1\n" for cell in GOLDEN)
+    assert hashes(f" X ,y\n{table}".encode(), label="y") == list(GOLDEN.values())
+
+
+def test_the_documented_rule_gives_the_golden_hashes():
+    seed = twin.seed_of("x")
+    assert {cell: sorted(twin.cell_hashes(cell.encode(), seed)) for cell in GOLDEN} == GOLDEN
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (True, "1"),
+        (False, "0"),
+        (np.float32(0.1), "0.1"),
+        (np.float32(1e22), "1e+22"),
+        (np.uint8(255), "255"),
+        (dt.date(2024, 2, 29), "2024-02-29"),
+        (dt.datetime(2024, 2, 29, 12, 30, 45, 500_000), "2024-02-29 12:30:45.5"),
+        (dt.time(12, 30, 45), "12:30:45"),
+    ],
+)
+def test_typed_values_have_the_golden_hashes_of_their_text(value, text):
+    assert hashes(pa.table({"x": [value]})) == hashes([{"x": value}]) == [GOLDEN[text]]
+
+
+def test_the_hash_seed_seeds_the_field():
+    assert hashes([{"x": "a"}], hash_seed=7) == [[twin.murmur(b"a", twin.murmur(b"x", 7))]]
+
+
+def test_every_day_of_four_centuries_is_the_instant_that_arrow_stores():
+    days = np.arange("1800-01-01", "2200-01-01", 1, "datetime64[D]")
+    assert hashes(pa.table({"x": days.astype(str)})) == hashes(pa.table({"x": days}))
+
+
+def test_float32_equals_its_shortest_text():
+    values = np.random.default_rng(0).integers(2**32, size=20_000, dtype=np.uint32).view(np.float32)
+    values = values[np.abs(values) >= np.finfo(np.float32).tiny]
+    assert hashes(pa.table({"x": values})) == hashes(pa.table({"x": values.astype(str)}))
