@@ -93,7 +93,7 @@ class Describer:
         elif is_exact and pa.types.is_integer(kind):
             signed = pa.types.is_signed_integer(kind)
             self._integers(numbers(array, np.int64), signed, presence(array), role, base)
-        elif is_exact and pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        elif is_exact and pa.types.is_temporal(kind):
             ticks, per_second = (
                 numbers(array, np.int64),
                 TICKS_PER_SECOND[getattr(kind, "unit", "ms")],

@@ -84,6 +84,10 @@ def _simplified(array: pa.Array) -> pa.Array:
         return array.cast(pa.date64())
     if pa.types.is_duration(kind):
         return pa.array(numbers(array) / TICKS_PER_SECOND[kind.unit], mask=~presence(array))
+    if pa.types.is_interval(kind):  # a month counts as 30 days, as it does in DuckDB
+        parts = np.frombuffer(array.buffers()[1] or b"", "i4,i4,i8", len(array), 16 * array.offset)
+        seconds = (parts["f0"] * 30.0 + parts["f1"]) * 86_400 + parts["f2"] / 10**9
+        return pa.array(seconds, mask=~presence(array))
     return array
 
 

@@ -20,7 +20,7 @@ class _GivenLabels:
 
         try:
             labels = pa.chunked_array(y) if hasattr(y, "__arrow_c_stream__") else pa.array(y)
-        except (pa.ArrowException, TypeError) as error:
+        except (pa.ArrowException, TypeError, OverflowError) as error:
             raise UsageError(f"y must be one label a row ({printable(str(error))})") from None
         if pa.types.is_nested(labels.type):
             raise UsageError("y must be one label a row, not a table or lists")

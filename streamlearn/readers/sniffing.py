@@ -23,6 +23,7 @@ _FORMAT_OF_SUFFIX = {
     ".tsv": "csv",
 }
 _NUMBER = re.compile(r"\s*([-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|true|false)\s*", re.IGNORECASE)
+_GROUPED = re.compile(r"\s*-?\d{1,3}([.,\s]\d{3})+([.,]\d+)?\s*")  # as in 1.234,5
 _LINE_OF_FORMAT = {
     "jsonl": re.compile(r"\s*\{"),
     "vw": re.compile(r"(\S+\t(?=\S+ ))? *([-+.\w]+( +[-+.\w]+){0,2}( +[^\s|]*|\t)|'[^\s|]* *)?\|"),
@@ -39,6 +40,7 @@ class Shape:
     header: list[str] = field(default_factory=list)  # empty if there is none
     titles: int = 0  # lines of text above the header
     skip: int = 0  # lines before the data
+    comma_numbers: dict[int, str] = field(default_factory=dict)  # an example for each column
 
 
 @dataclass
@@ -155,14 +157,27 @@ class _TableSniffer:
             )
         return False
 
+    def _comma_numbers(self, rows: list[_Row], width: int) -> dict[int, str]:
+        """Columns of what people write for numbers, but the cell rule takes for categories."""
+        found = {}
+        whole = [row.cells for row in rows if len(row.cells) == width]
+        for index, cells in enumerate(zip(*whole, strict=True)):
+            odd = [c for c in cells if "," in c and not (self.delimiter == ";" and _is_number(c))]
+            if odd and all(_is_number(c) or _GROUPED.fullmatch(c) for c in cells if c.strip()):
+                found[index] = odd[0]
+        return found
+
     def shape(self, source: str) -> Shape:
         has_header, at = self._schema.settings.header, self.named_header or 0
         if has_header is None:
             has_header = self.named_header is not None or self._first_is_header(source)
-        if not has_header:
-            return Shape("csv", True, self.delimiter, _usual_width(self.rows))
-        row = self.rows[at]
-        return Shape("csv", True, self.delimiter, len(row.cells), row.cells, at, row.end)
+        if has_header:
+            row, data = self.rows[at], self.rows[at + 1 :]
+            shape = Shape("csv", True, self.delimiter, len(row.cells), row.cells, at, row.end)
+        else:
+            shape, data = Shape("csv", True, self.delimiter, _usual_width(self.rows)), self.rows
+        shape.comma_numbers = self._comma_numbers(data, shape.width)
+        return shape
 
     def is_certain(self) -> bool:
         """Whether the lines so far cannot be a title."""

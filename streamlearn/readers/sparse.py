@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamlearn import limits
+from streamlearn.errors import UsageError
 from streamlearn.hashing.murmur import hash_spans
 from streamlearn.readers.arrow_values import integer_text
 from streamlearn.readers.blocks import Piece
@@ -68,6 +69,8 @@ def _parse(whole: Any, first: int, last: int, schema: Schema) -> Batch:
 
 def read_sparse(matrix: Any, schema: Schema) -> Iterator[Piece]:
     schema.refuse_column_options("the matrix", "a sparse matrix")
+    if matrix.ndim != 2 or matrix.dtype.kind == "c":
+        raise UsageError("a sparse matrix must have two dimensions and hold real numbers")
     matrix = matrix.tocsr()
     rows = matrix.shape[0]
     step = max(1, _ENTRIES_A_BATCH * rows // max(matrix.nnz, 8 * rows, 1))

@@ -7,8 +7,9 @@ from collections.abc import Generator
 
 from streamlearn import limits
 from streamlearn.errors import DataError, printable
+from streamlearn.hashing.fields import CELL_RULE
 from streamlearn.readers.blocks import Parser, Piece, long_line, read_blocks
-from streamlearn.readers.schema import Schema
+from streamlearn.readers.schema import ColumnPlan, Schema
 from streamlearn.readers.sniffing import SAMPLE_LINES, Shape, sniff
 from streamlearn.readers.streams import IDLE_SECONDS, Recoded, Stream
 from streamlearn.rows import Position
@@ -54,7 +55,8 @@ def _find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[S
         if (lines and not more) or enough or more == b"":
             text = [line.decode(errors="surrogateescape") for line in lines] or [""]
             text[0] = text[0].removeprefix("\ufeff")
-            if len(lines) == 1 and b"\r" in lines[0].strip():
+            mostly_returns = len(lines) == 1 or head.count(b"\r") > 2 * head.count(b"\n")
+            if lines and b"\r" in lines[0].strip() and mostly_returns:
                 return Shape("carriage returns"), head
             shape = sniff(text, stream.name, schema, ended=enough or more == b"")
             if shape.format == "empty" and enough and more != b"":
@@ -63,6 +65,17 @@ def _find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[S
                 return shape, head
         if more is None:
             yield None
+
+
+def _warn_of_commas(shape: Shape, plan: ColumnPlan, source: str, schema: Schema) -> None:
+    for column, field in zip(plan.columns.tolist(), plan.fields, strict=True):
+        if column in shape.comma_numbers and schema.columns.roles[field] == CELL_RULE:
+            log.warning(
+                f"{source}: '{printable(shape.comma_numbers[column])}' in column "
+                f"'{printable(schema.columns.names[field])}' is read as a category. For numbers, "
+                "remove any thousands separators, and pass --decimal comma if commas are decimal"
+            )
+            return
 
 
 def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
@@ -83,6 +96,8 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
         plan = schema.plan(shape.header, source)
     else:
         plan = schema.plan_headerless(shape.width, source)
+    if schema.settings.decimal == "auto":
+        _warn_of_commas(shape, plan, source, schema)
     return DelimitedParser(schema, plan, Dialect(ord(shape.delimiter), shape.width), shape.header)
 
 

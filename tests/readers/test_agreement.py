@@ -97,6 +97,12 @@ def test_a_sparse_matrix_equals_libsvm_and_vw_text(kind):
         assert trained(io.StringIO(text), bits=12).predict(matrix).tolist() == wanted.tolist()
 
 
+@pytest.mark.parametrize("dense", [[1.0, 2.0], [[1j, 2]]])
+def test_a_sparse_vector_or_complex_matrix_is_refused(dense):
+    with pytest.raises(sl.UsageError, match="two dimensions and hold real numbers"):
+        features(scipy.sparse.coo_array(np.array(dense)))
+
+
 def test_a_bad_entry_spoils_only_its_row_of_a_matrix():
     matrix = scipy.sparse.csr_array([[1, 0], [0, 0], [np.nan, 1], [0, 1e15], [0, 2]])
     assert [row == "bad" for row in features(matrix)] == [False, False, True, True, False]

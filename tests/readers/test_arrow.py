@@ -118,6 +118,11 @@ def test_small_batches_with_dictionaries_of_their_own():
     assert column(array) == expected(array.to_pylist())
 
 
+def test_an_interval_is_its_seconds():
+    array = pa.array([(9, 9, 9), (1, 2, 1_500_000_000), None], pa.month_day_nano_interval())
+    assert column(array.slice(1)) == expected([str(32 * 86_400 + 1.5), ""])
+
+
 def test_polars_categories_in_several_chunks():
     parts = [pl.DataFrame({"x": [text, None]}, {"x": pl.Categorical}) for text in "ab"]
     assert features(pl.concat(parts, rechunk=False)) == expected(["a", "", "b", ""])

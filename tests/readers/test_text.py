@@ -103,6 +103,32 @@ def test_a_table_below_a_mebibyte_of_empty_rows_is_not_taken_for_empty():
         rows(("," * 999 + "\n") * 2000 + CLEAN)
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "cell", "warns"),
+    [
+        *(("\t", cell, True) for cell in ["1,5", "1,234.5", "1 234,5"]),
+        *(("\t", cell, False) for cell in ["1.5", "a,b", "1,2,3"]),
+        (";", "1.234,5", True),
+        (";", "1,5", False),
+    ],
+)
+def test_numbers_whose_commas_make_them_categories_are_named(caplog, delimiter, cell, warns):
+    text = f"y{delimiter}price\n1{delimiter}7\n0{delimiter}{cell}\n"
+    rows(text, categorical="price")
+    rows(text, decimal="point")
+    assert not caplog.text
+    rows(text)
+    assert (f"'{cell}' in column 'price'" in caplog.text) == warns
+
+
+def test_decimal_commas_on_request():
+    assert rows(CLEAN.replace(",", "\t").replace(".", ","), decimal="comma") == rows(CLEAN)
+
+
+def test_carriage_returns_as_line_ends_around_a_quoted_line_feed():
+    assert rows('y,a\r1,"p\nq"\r0,b\r') == rows('y,a\n1,"p\nq"\n0,b\n')
+
+
 def test_quoted_cells():
     text = 'y,x\n1,"a,""b""\r\nc"\n1,"red shoes" cheap\n1,5" wide\n'
     cells = ['a,"b"\nc', '"red shoes" cheap', '5" wide']
