@@ -1,11 +1,13 @@
 """What the commands that read a log share: inputs, outputs, signals, progress and the summary."""
 
+import contextlib
 import json
 import logging
 import os
 import signal
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
 import click
@@ -47,16 +49,19 @@ def _refuse_unwritable(option: str, path: str, is_replaced: bool) -> None:
     needed = [path] if os.path.exists(path) else []
     if not needed or (is_replaced and os.path.isfile(path)):
         needed.append(os.path.dirname(real))
-    if os.path.isdir(path) or path.endswith(os.sep):
+    if os.path.isdir(real) or path.endswith(os.sep):
         raise DataError(f"{option} {path} is a folder; name a file")
     if not os.path.isdir(os.path.dirname(real)) and not os.path.exists(path):
         raise DataError(f"{option} {path}: there is no such folder; create it first")
     if not all(os.access(place, os.W_OK) for place in needed):
         raise DataError(f"{option} {path} cannot be written; check its permissions")
     if not os.path.exists(path):
-        try:  # some folders, such as those under /proc, refuse whatever their permissions say
-            os.close(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
-            os.unlink(real)
+        # Some folders, such as /proc, refuse whatever their permissions say. The trial is under
+        # another name, since a kill here must not leave an empty model or checkpoint.
+        try:
+            tempfile.TemporaryFile(dir=os.path.dirname(real)).close()
+            with contextlib.suppress(FileNotFoundError):
+                os.stat(path)  # fails otherwise for a name that is too long
         except OSError as error:
             raise DataError(f"{option} {path} cannot be written: {error.strerror}") from None
 

@@ -181,12 +181,11 @@ class _Decompressed(_Filter):
         super().__init__(inner)
         self._codec, self._start = codec, start
         self._member: Any = None
-        self._is_drained = True
 
     def _fill(self, out: memoryview, wait: float) -> int | None:
         while True:
             packed: bytes | None = b""
-            if self._member is None or (self._is_drained and self._member.needs_input):
+            if self._member is None or self._member.needs_input:
                 packed = self._inner.read(_CHUNK, wait)
                 if packed is None:
                     return None
@@ -206,7 +205,6 @@ class _Decompressed(_Filter):
                 raise DataError(
                     f"{self.name}: the {self._codec} data is damaged ({error}); copy it again"
                 ) from None
-            self._is_drained = not data  # `needs_input` can be true while output is held back
             if self._member.eof:
                 self._inner.unread(self._member.unused_data)
                 self._member = None

@@ -67,8 +67,7 @@ def _write_lines(predictions: Array, tags: Spans, out: Array) -> int:
     for r in range(len(predictions)):
         at = _write_number(predictions[r], out, at)
         if len(tags.lengths) and tags.lengths[r]:
-            first = np.int64(tags.starts[r])
-            first, end = trim(tags.data, first, first + tags.lengths[r])
+            first, end = trim(tags.data, tags.starts[r], tags.starts[r] + tags.lengths[r])
             out[at] = TAB
             at += end > first
             for k in range(first, end):

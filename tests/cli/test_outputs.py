@@ -55,6 +55,7 @@ def test_a_model_that_does_not_fit_its_disk_goes_to_the_temporary_folder(here):
         ("train - -o missing/m.npz", 1, "no such folder"),
         ("train - -p .", 1, "is a folder"),
         ("train - --checkpoint /proc/m.npz", 1, "cannot be written"),
+        pytest.param("train - -o " + "n" * 300, 1, "name too long", id="a long name"),
         ("train - -o -", 2, "cannot go to stdout"),
         ("train - log.vw -o ./log.vw", 2, "also an input"),
         ("train - log.vw -p link", 2, "also an input"),
