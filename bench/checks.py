@@ -11,6 +11,7 @@ from bench.process import PROJECT, run_python
 from bench.programs import STREAMLEARN, Run
 from bench.runner import Job, Runner
 
+PUBLIC_DATA = Path(os.environ.get("STREAMLEARN_DATA", PROJECT.parent / "shared" / "data"))
 TABLE_MB = 2**22 * 32 / 1e6
 
 
@@ -106,8 +107,7 @@ class Accuracy(NamedTuple):
     flags: str = ""
 
     def check(self, runner: Runner) -> Iterator[Result]:
-        folder = Path(os.environ.get("STREAMLEARN_DATA", PROJECT.parent / "shared" / "data"))
-        path = (folder / self.file).resolve()
+        path = (PUBLIC_DATA / self.file).resolve()
         if not path.exists():
             yield Result(f"skipped: no {path}; set STREAMLEARN_DATA to the samples' folder")
             return

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from string import ascii_letters
 from typing import BinaryIO
 
 import numpy as np
@@ -31,6 +32,12 @@ def _signs(chunk: Chunk) -> pa.Array:
 
 def _vw(chunk: Chunk) -> pa.Array:
     cells = [_join(f"|{c.name} ", c.cells) for c in chunk.columns]
+    return _join(_signs(chunk), *cells, between=" ", nulls="skip")
+
+
+def _vw_letters(chunk: Chunk) -> pa.Array:
+    """VW's flags know a namespace by its first letter, so only here can they tell all apart."""
+    cells = [_join(f"|{a} ", c.cells) for a, c in zip(ascii_letters, chunk.columns, strict=False)]
     return _join(_signs(chunk), *cells, between=" ", nulls="skip")
 
 
@@ -99,6 +106,7 @@ def _write_parquet(chunks: Iterator[Chunk], file: BinaryIO) -> None:
 
 FORMATS: dict[str, Callable[[Iterator[Chunk], BinaryIO], None]] = {
     "vw": partial(_write_text, _vw),
+    "vw-letters": partial(_write_text, _vw_letters),
     "vw2": partial(_write_text, _vw2),
     "tsv": partial(_write_text, partial(_delimited, "\t")),
     "csv": _write_csv,

@@ -7,11 +7,17 @@ from streamlearn.errors import DataError, ModelFileError, StreamlearnError, Usag
 
 if TYPE_CHECKING:
     from streamlearn.evaluation.metrics import Metrics
+    from streamlearn.hasher import FeatureHasher
     from streamlearn.learner import Learner, load
+    from streamlearn.sketches.count_min import CountMin
+    from streamlearn.sketches.minhash import BBitMinHash
 
 __version__ = "0.1.0"
 __all__ = [
+    "BBitMinHash",
+    "CountMin",
     "DataError",
+    "FeatureHasher",
     "Learner",
     "Metrics",
     "ModelFileError",
@@ -21,7 +27,14 @@ __all__ = [
 ]
 
 # These import Numba, so they are loaded on first use and `--help` stays quick.
-_MODULE_OF = {"Learner": "learner", "load": "learner", "Metrics": "evaluation.metrics"}
+_MODULE_OF = {
+    "BBitMinHash": "sketches.minhash",
+    "CountMin": "sketches.count_min",
+    "FeatureHasher": "hasher",
+    "Learner": "learner",
+    "Metrics": "evaluation.metrics",
+    "load": "learner",
+}
 
 
 def __getattr__(name: str) -> Any:

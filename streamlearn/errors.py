@@ -1,6 +1,7 @@
 """The errors that users are meant to see, and the wording that they share."""
 
 import difflib
+import numbers
 from collections.abc import Iterable
 
 _NAMES_SHOWN = 30
@@ -32,6 +33,18 @@ def printable(text: str | bytes, limit: int = 120) -> str:
         text = text.decode(errors="backslashreplace")
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
     return shown + "..." * (len(text) > limit)
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not low <= int(value) <= high
+    ):
+        raise UsageError(
+            f"{name} must be a whole number from {low} to {high}, not {printable(repr(value))}"
+        )
+    return int(value)
 
 
 def listing(names: Iterable[str]) -> str:

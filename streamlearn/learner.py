@@ -1,7 +1,6 @@
 """`Learner`: the library's face of the streaming model."""
 
 import math
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,31 +8,20 @@ import numpy as np
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.errors import DataError, UsageError, printable
+from streamlearn.errors import DataError, printable
 from streamlearn.evaluation.metrics import Metrics
+from streamlearn.explaining.contributions import Contribution, explain_batch
 from streamlearn.learning.model import Model
-from streamlearn.readers import memory
-from streamlearn.readers.files import read_files
-from streamlearn.readers.inputs import find_inputs
 from streamlearn.readers.schema import Purpose
 from streamlearn.readers.targets import Column, label_column
-from streamlearn.rows import REASONS, Batch, Position
+from streamlearn.rows import REASONS, Batch
 from streamlearn.running.run import Run, schema_for
 from streamlearn.settings import Settings
 from streamlearn.storage import model_file
+from streamlearn.storage.archive import FilePath
 
 if TYPE_CHECKING:
     from streamlearn.readers.dicts import DictReader
-
-
-def _is_file(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) or callable(getattr(type(source), "read", None))
-
-
-def _files_in(data: Any) -> list[Any] | None:
-    if isinstance(data, list | tuple):
-        return list(data) if data and all(map(_is_file, data)) else None
-    return [data] if _is_file(data) else None
 
 
 class Learner:
@@ -59,7 +47,7 @@ class Learner:
         self._row_readers: dict[tuple[Purpose, bool], DictReader] = {}
 
     @classmethod
-    def load(cls, path: model_file.FilePath, **settings: Any) -> "Learner":
+    def load(cls, path: FilePath, **settings: Any) -> "Learner":
         """Open a model or checkpoint. `settings` may change how input is read, not the model."""
         model, _ = model_file.load(path)
         model.reconfigure(settings)
@@ -67,7 +55,7 @@ class Learner:
         learner._adopt(model)
         return learner
 
-    def save(self, path: model_file.FilePath) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the model, replacing `path` only once the new file is whole."""
         model_file.save(self._model, path)
 
@@ -85,21 +73,9 @@ class Learner:
         return f"<Learner: {loss} loss, {optimizer}, {self.rows_learned:,} rows learned>"
 
     def _run(self, purpose: Purpose, data: Any, y: Any, filesystem: Any, *sinks: Any) -> Metrics:
-        schema, files = (
-            schema_for(self._model, purpose, y is not None, self._scratch),
-            _files_in(data),
-        )
-        run = Run(self._model, schema)
+        run = Run(self._model, schema_for(self._model, purpose, y is not None, self._scratch))
         run.sinks += sinks
-        if files is None:
-            labels = None if y is None else memory.give_labels(data, y, schema)
-            run.read(memory.read_memory(data, schema), in_this_thread=not memory.is_bulk(data))
-            if labels is not None:
-                labels.check_rows(run.tally.rows + run.bad_rows.total, ended=True)
-        elif y is None:
-            run.read(read_files(find_inputs(files, filesystem), schema, Position()))
-        else:
-            raise UsageError("y goes with data in memory; a file holds its own labels")
+        run.read_data(data, y, filesystem)
         run.check_outcome()
         return run.metrics()
 
@@ -117,11 +93,7 @@ class Learner:
     def predict(self, data: Any, *, filesystem: Any = None) -> Array:
         """A probability (logistic loss) or score for each row; NaN for a bad row."""
         parts = [np.empty(0)]
-
-        def collect(batch: Batch, model: Model, scores: Array) -> None:
-            parts.append(model.predictions(scores))
-
-        self._run(Purpose.PREDICT, data, None, filesystem, collect)
+        self._run(Purpose.PREDICT, data, None, filesystem, lambda batch, part: parts.append(part))
         return np.concatenate(parts)
 
     def _one_row(self, purpose: Purpose, row: Mapping[Any, Any], labels: Column) -> Batch:
@@ -136,11 +108,11 @@ class Learner:
         """Learn one row. Without `y`, the row holds its label. A bad row raises DataError."""
         model, known = self._model, (len(self._model.space.ranges), self._model.layout.label)
         batch = self._one_row(Purpose.TRAIN, row, None if y is None else label_column(y))
-        for chunk in model.chunks(batch, self._scratch):
+        for chunk in model.encoder.chunks(batch, self._scratch):
             _refuse_if_bad(batch)
             if math.isnan(batch.targets.labels[0]):
                 raise DataError("the row has no label; pass it as y")
-            model.learn(batch, chunk, np.empty(1))
+            model.learn(batch, chunk, np.empty(1), self._scratch)
         if known != (len(model.space.ranges), model.layout.label):
             self._row_readers.pop((Purpose.PREDICT, False), None)
 
@@ -150,6 +122,16 @@ class Learner:
         scores = self._model.score(batch, self._scratch)
         _refuse_if_bad(batch)
         return float(self._model.predictions(scores)[0])
+
+    def explain(self, row: Mapping[Any, Any]) -> list[Contribution]:
+        """Named parts, the largest first and the intercept last, that add up to the row's score.
+
+        Under logistic loss the score is the log-odds of the prediction.
+        """
+        batch = self._one_row(Purpose.PREDICT, row, None)
+        explained = next(explain_batch(self._model, batch, self._scratch))
+        _refuse_if_bad(batch)
+        return next(explained.rows(top=None))[1]
 
 
 load = Learner.load

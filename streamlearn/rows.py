@@ -1,5 +1,6 @@
 """`Batch`: the hashed rows that every reader gives and everything else takes."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -113,6 +114,17 @@ class Origin(Protocol):
         """The place just before the row; for the row after the last, the batch's end."""
 
 
+class Source(NamedTuple):
+    """Cells or tokens as hashing/cells.py describes them, from which features get their names."""
+
+    fields: Array | int
+    kinds: Array
+    first: Array
+    second: Array
+    words: Array
+    text: Callable[[int], bytes]
+
+
 @dataclass
 class Batch:
     """Its arrays are scratch buffers, longer than `size` and valid until the thread reads again."""
@@ -124,3 +136,4 @@ class Batch:
     tags: Spans | None
     origin: Origin
     has_values: bool  # whether any value can be other than 1
+    sources: Callable[[], Iterable[Source]] = tuple

@@ -177,6 +177,20 @@ class Settings:
         "Cross these fields; * is any other field, so '*:*' is all pairs. Repeatable.",
         "--cross",
     )
+    per: tuple[str, ...] = _setting(
+        FEATURES, _NAMES, (), "Also give each feature a copy for each value of this field."
+    )
+    min_count: int = _setting(
+        FEATURES,
+        _integer(1, 65_535),
+        1,
+        "A feature seen fewer times counts as its field's rare value.",
+    )
+    minhash: tuple[str, ...] = _setting(
+        FEATURES, _NAMES, (), "Learn from these lists or texts through b-bit MinHash."
+    )
+    minhash_size: int = _setting(FEATURES, _integer(1, 1 << 14), 256, "MinHash's k: hashes a set.")
+    minhash_bits: int = _setting(FEATURES, _integer(1, 16), 8, "MinHash's b: bits kept of each.")
     value_scale: str = _setting(
         FEATURES,
         _choice("auto", "linear", "log"),
@@ -226,6 +240,11 @@ class Settings:
         "Fail past N bad rows in all, or past P% of the last 100,000 rows.",
     )
 
+    @property
+    def all_crosses(self) -> tuple[tuple[str, ...], ...]:
+        """A feature's copy for a task (Weinberger et al., 2009) is its cross with that field."""
+        return self.crosses + tuple((WILDCARD, name) for name in self.per)
+
     def updated(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with `changes`, each checked. None stands for the default."""
         checked = {name: _check(name, value) for name, value in changes.items()}
@@ -240,7 +259,7 @@ DECLARED = {field.name: field for field in dataclasses.fields(Settings)}
 
 def option(name: str) -> str:
     """A setting's spelling on the command line."""
-    return DECLARED[name].metadata["option"] or "--" + name.replace("_", "-")
+    return (name in DECLARED and DECLARED[name].metadata["option"]) or "--" + name.replace("_", "-")
 
 
 def _check(name: str, value: Any) -> Any:

@@ -95,7 +95,7 @@ def test_jobs_are_warmed_then_alternate_and_share_their_runs(tmp_path):
 
 
 def test_an_absent_sample_is_skipped_with_a_message(tmp_path, monkeypatch):
-    monkeypatch.setenv("STREAMLEARN_DATA", str(tmp_path))
+    monkeypatch.setattr("bench.checks.PUBLIC_DATA", tmp_path)
     (result,) = Accuracy("absent.csv", 10, 0.5).check(FixedRuns())
     assert result.met is None
     assert f"skipped: no {tmp_path / 'absent.csv'}" in result.measured

@@ -17,6 +17,8 @@ MODELS = [
     {"optimizer": "sgd", "l1": 1e-4, "l2": 1e-3},
     {"loss": "hinge", "crosses": ["c1:c2", "i1:*"]},
     {"loss": "squared", "hash_space": "per-field", "field_bits": 8, "crosses": "c1:c2:c5"},
+    {"min_count": 3, "per": "c9", "crosses": "c1:c2"},
+    {"minhash": "c3,c4", "minhash_size": 5, "min_count": 2},
 ]
 every_model = pytest.mark.parametrize(
     "settings", MODELS, ids=lambda s: "-".join(map(str, s.values()))
@@ -74,6 +76,22 @@ def test_rows_one_at_a_time_equal_rows_in_bulk(settings):
     assert [single.predict_one(row) for row in rows] == bulk.predict(table).tolist()
 
 
+def test_a_field_that_was_never_learned_changes_no_prediction():
+    model = sl.Learner(bits=2, crosses="a:*")
+    model.learn([{"a": f"v{k % 5}", "b": k, "click": k % 2} for k in range(50)])
+    assert model.predict_one({"a": "v1", "b": 3, "request": 7}) == model.predict_one(
+        {"a": "v1", "b": 3}
+    )
+
+
+def test_a_missing_last_separator_is_not_taken_for_a_missing_label():
+    model = sl.Learner(bits=8)
+    model.learn(io.StringIO("1,a,x,\n0,b,y,\n"))
+    assert model.predict(io.StringIO("a,x,\n")) == model.predict(io.StringIO("1,a,x,\n"))
+    with pytest.raises(sl.DataError, match="one column short"):
+        model.predict(io.StringIO("1,a,x\n"))
+
+
 def test_the_file_is_only_as_large_as_the_slots_in_use(tmp_path):
     model = sl.Learner(bits=24)
     model.learn([{"a": f"v{k}", "click": k % 2} for k in range(1000)])
@@ -115,7 +133,7 @@ def test_the_default_needs_no_tuning_on_public_logs(name, ignore, target):
     assert metrics.log_loss <= target
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/sketches.md"])
 def test_the_python_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(

@@ -32,9 +32,9 @@ def evaluate(
     session.check_outputs({"--rejects": rejects}, model_path)
     model, _ = model_file.load(model_path)
     model.reconfigure(options.given_settings(settings))
-    session.start(model, Purpose.EVALUATE)
+    run = session.start(model, Purpose.EVALUATE)
     session.write_rows(None, rejects)
     status = session.read(session.pieces())
     if status == 0:
-        session.report(as_json)
+        session.report(run, as_json)
     return status

@@ -9,7 +9,10 @@ import sys
 import click
 
 from streamlearn import __version__
+from streamlearn.cli.count import count
 from streamlearn.cli.evaluate import evaluate
+from streamlearn.cli.explain import explain
+from streamlearn.cli.hash import hash_rows
 from streamlearn.cli.inspect import inspect
 from streamlearn.cli.predict import predict
 from streamlearn.cli.train import train
@@ -17,7 +20,7 @@ from streamlearn.errors import StreamlearnError
 
 
 @click.group(
-    commands=[train, predict, evaluate, inspect],
+    commands=[train, predict, evaluate, explain, inspect, count, hash_rows],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamlearn")
@@ -32,8 +35,11 @@ def main() -> None:
 
 def _exit_status() -> int:
     try:
-        status = main(prog_name="streamlearn", standalone_mode=False)
+        with main.make_context("streamlearn", sys.argv[1:]) as context:
+            status = main.invoke(context)
         sys.stdout.flush()
+    except click.exceptions.Exit as end:
+        return end.exit_code
     except click.ClickException as error:
         error.show()
         return error.exit_code

@@ -44,12 +44,14 @@ def _setting_option(name: str) -> click.Option:
     return setting
 
 
-def setting_options(*groups: str, also: tuple[str, ...] = ()) -> Callable[[F], F]:
+def setting_options(
+    *groups: str, also: tuple[str, ...] = (), but: tuple[str, ...] = ()
+) -> Callable[[F], F]:
     """Add the groups' settings to a command. Put it above `click.command`."""
 
     def add(command: Any) -> Any:
         names = (n for n, its in DECLARED.items() if its.metadata["group"] in groups or n in also)
-        command.params += map(_setting_option, names)
+        command.params += (_setting_option(name) for name in names if name not in but)
         return command
 
     return add

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from streamlearn.running.outputs import wait_for_room
-from streamlearn.running.run import Run
+from streamlearn.running.scan import Pass
 
 _LONGEST_SILENCE = 60  # seconds between lines, once doubling the rows takes longer
 
@@ -50,7 +50,7 @@ class Console(logging.Handler):
 class Progress:
     """Prints a line each time the rows have doubled."""
 
-    def __init__(self, run: Run, console: Console, sizes: list[int | None], table: bool) -> None:
+    def __init__(self, run: Pass, console: Console, sizes: list[int | None], table: bool) -> None:
         self._run, self._console, self._table = run, console, table
         self._rows, self._sums = run.tally.rows, run.tally.loss_and_weight
         self._time, self._has_header = time.monotonic(), False

@@ -9,6 +9,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import click
 
@@ -29,6 +30,9 @@ from streamlearn.running.outputs import (
     wait_for_room,
 )
 from streamlearn.running.run import Run, schema_for
+from streamlearn.running.scan import Pass
+
+P = TypeVar("P", bound=Pass)
 
 log = logging.getLogger("streamlearn")
 
@@ -77,12 +81,11 @@ def _check_standard_streams(reads_stdin: bool) -> None:
 
 
 class Session:
-    run: Run
+    run: Pass
 
     def __init__(self, sources: Sequence[str], follow: bool, quiet: bool) -> None:
         _check_standard_streams(reads_stdin=not sources or STDIN in sources)
         self.follow, self._quiet, self._signal = follow, quiet, 0
-        self._has_reported_skipped = False
         self._console = Console()
         self.outputs: dict[str, LineFile] = {}
         log.handlers, log.propagate = [self._console], False
@@ -113,9 +116,14 @@ class Session:
                 _refuse_unwritable(option, path, is_replaced=option in ("-o", "--checkpoint"))
 
     def start(self, model: Model, purpose: Purpose) -> Run:
-        self.run = Run(model, schema_for(model, purpose))
-        self._console.stop = self.run.stop
-        return self.run
+        return self.attach(Run(model, schema_for(model, purpose)))
+
+    def attach(self, run: P) -> P:
+        self.run, self._console.stop = run, run.stop
+        return run
+
+    def stdout(self) -> LineFile:
+        return LineFile(STDOUT[0], 0, self.run.stop)
 
     def _catch_signals(self) -> None:
         """From here on, a signal ends the run between two batches."""
@@ -161,7 +169,8 @@ class Session:
             return 128 + signal.SIGPIPE
         finally:
             self._console.close_bar()
-            self.report_skipped()
+            for reason, count in run.bad_rows.by_reason().items():
+                log.warning(f"skipped {count:,} in all: {reason}")
         if self._signal and not self.follow and not (completed and self._read_only_files()):
             return 128 + self._signal
         run.check_outcome()
@@ -171,17 +180,9 @@ class Session:
         """Ctrl-C also kills a pipe's writer, so the end of a pipe then proves nothing."""
         return all(input.size is not None for input in self.inputs)
 
-    def report_skipped(self) -> None:
-        """Once; `read` does it however the run ends."""
-        if not self._has_reported_skipped:
-            for reason, count in self.run.bad_rows.by_reason().items():
-                log.warning(f"skipped {count:,} in all: {reason}")
-        self._has_reported_skipped = True
-
-    def report(self, as_json: bool, to_stderr: bool = False) -> None:
-        metrics = self.run.metrics().as_dict()
-        to_stderr |= any(file.name == "stdout" for file in self.outputs.values())
-        self.report_skipped()
+    def report(self, run: Run, as_json: bool) -> None:
+        metrics = run.metrics().as_dict()
+        to_stderr = any(file.name == "stdout" for file in self.outputs.values())
         if not wait_for_room(2 if to_stderr else 1, self.run.stop):
             return
         if as_json:

@@ -17,6 +17,7 @@ from streamlearn.learning.model import DivergedError, Model
 from streamlearn.readers.schema import Purpose
 from streamlearn.running.checkpoint import Checkpoint
 from streamlearn.running.outputs import STDOUT, is_rewindable
+from streamlearn.running.run import Run
 from streamlearn.settings import Settings
 from streamlearn.storage import model_file
 
@@ -60,9 +61,9 @@ def _spare_paths(wanted: str) -> Iterator[Path]:
         yield next(folder / name for name in names if not (folder / name).exists())
 
 
-def _rescue(session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
+def _rescue(run: Run, session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
     """Keep what an unfinished run has learned. Returns a sentence that says where."""
-    run, wanted = session.run, files.output or files.checkpoint
+    wanted = files.output or files.checkpoint
     learned = f"The {run.model.rows_learned:,} rows learned so far"
     if checkpoint and (run.is_consistent or not checkpoint.has_position):
         with contextlib.suppress(DataError, OSError):
@@ -89,8 +90,9 @@ def _open_checkpoint(session: Session, files: TrainingFiles) -> Checkpoint | Non
     return None
 
 
-def _continue_from(checkpoint: Checkpoint, session: Session, files: TrainingFiles) -> None:
-    run = session.run
+def _continue_from(
+    checkpoint: Checkpoint, run: Run, session: Session, files: TrainingFiles
+) -> None:
     checkpoint.restore(run)
     keep = checkpoint.bytes_to_keep("-p"), checkpoint.bytes_to_keep("--rejects")
     session.write_rows(files.predictions, files.rejects, keep)
@@ -124,7 +126,7 @@ def run_training(
         model.reconfigure({"block_size": int(block_size)})
     run, rows_before = session.start(model, Purpose.TRAIN), model.rows_learned
     if checkpoint:
-        _continue_from(checkpoint, session, files)
+        _continue_from(checkpoint, run, session, files)
     else:
         session.write_rows(files.predictions, files.rejects)
 
@@ -139,11 +141,11 @@ def run_training(
             model_file.save(model, files.output)
     except Exception as error:
         if model.rows_learned > rows_before and not isinstance(error, DivergedError):
-            error.add_note(_rescue(session, files, checkpoint))
+            error.add_note(_rescue(run, session, files, checkpoint))
         raise
     if status == 0:
-        session.report(as_json)
+        session.report(run, as_json)
     elif model.rows_learned > rows_before:
         cause = "the output was closed" if status == 128 + signal.SIGPIPE else "interrupted"
-        log.warning(f"{cause}. {_rescue(session, files, checkpoint)}")
+        log.warning(f"{cause}. {_rescue(run, session, files, checkpoint)}")
     return status

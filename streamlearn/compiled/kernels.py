@@ -11,10 +11,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
+from numba import extending
 from numba.core import compiler, lowering, typed_passes, types
 from numba.core.compiler_machinery import register_pass
 from numba.core.registry import CPUDispatcher
-from numba.extending import overload
 
 from streamlearn.compiled.cache import VariantCache
 
@@ -43,7 +43,7 @@ class _Lower(lowering.Lower):
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.BaseNativeLowering):
-    _name = "streamlearn_lowering"
+    _name: Any = "streamlearn_lowering"
     lowering_class = _Lower
 
 
@@ -66,7 +66,7 @@ class _Helper(CPUDispatcher):
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` for calls from Python. It runs without the GIL."""
     options = {**_OPTIONS, "nogil": True}
-    dispatcher = CPUDispatcher(function, targetoptions=options, pipeline_class=_Compiler)
+    dispatcher: Any = CPUDispatcher(function, targetoptions=options, pipeline_class=_Compiler)
     dispatcher._cache = VariantCache(function)
     return cast(Callable[P, R], dispatcher)
 
@@ -84,11 +84,16 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], dispatcher)
 
 
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation written in LLVM's own terms. It sees constant arguments as literal types."""
+    return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
+
+
 def method(declaration: Callable[P, R]) -> Callable[P, R]:
     """Make `f(self, ...)` in a kernel run `type(self).f`, chosen when the kernel is compiled."""
-    options = {**_INNER_OPTIONS, "forceinline": True, "pipeline_class": _Compiler}
+    options: Any = {**_INNER_OPTIONS, "forceinline": True, "pipeline_class": _Compiler}
 
-    @overload(declaration, jit_options=options, strict=False)
+    @extending.overload(declaration, jit_options=options, strict=False)
     @functools.wraps(declaration)
     def choose(owner: Any, *args: Any) -> Any:
         return getattr(owner.instance_class, declaration.__name__)

@@ -9,7 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from streamlearn.compiled.kernels import intrinsic
 
 Lanes = Any  # how Python annotations name a vector
 
@@ -101,7 +103,7 @@ def _count(literal: Any) -> int:
     return literal.literal_value
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def splat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     """`count` lanes of `dtype`, all holding `value`."""
     lanes = LanesType(dtype.dtype, _count(count))

@@ -4,8 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
+from streamlearn.compiled.kernels import intrinsic
 from streamlearn.compiled.lanes import LanesType
 
 PADDING = 64  # spare elements after every buffer, so that a wide load near its end stays inside
@@ -25,7 +25,7 @@ def _read(builder: Any, address: Any, kind: Any) -> Any:
     return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """array[index : index + count] as lanes."""
     lanes = LanesType(array.dtype, count.literal_value)

@@ -6,7 +6,7 @@ of their distance from the median, so that neither the scale nor the click rate 
 
 import numpy as np
 
-from streamlearn.compiled import Array, kernel
+from streamlearn.compiled import Array, float32, int64, kernel
 from streamlearn.compiled.lanes import view
 
 _EXACT_ROWS = 1 << 17
@@ -18,7 +18,7 @@ _HALF = 64 << _MANTISSA_BITS  # 64 octaves on each side
 @kernel
 def _add_to_bins(scores: Array, weights: Array, centre: float, bins: Array) -> None:
     for i in range(len(scores)):
-        pattern = np.int64(view(np.float32(scores[i] - centre), np.int32))
+        pattern = int64(view(float32(scores[i] - centre), np.int32))
         size = ((pattern & 0x7FFFFFFF) >> (23 - _MANTISSA_BITS)) - (
             _LEAST_EXPONENT << _MANTISSA_BITS
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn.compiled import Array, kernel
+from streamlearn.compiled import Array, float64, kernel
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.evaluation.auc import Auc
 from streamlearn.learning import losses
@@ -44,8 +44,8 @@ def _add(
     """Add to the sums. List the labelled rows' scores and signed weights; return their count."""
     count = 0
     for r in range(len(scores)):
-        score, label = scores[r], np.float64(targets.labels[r])
-        weight = np.float64(targets.weights[r])
+        score, label = scores[r], float64(targets.labels[r])
+        weight = float64(targets.weights[r])
         sums[_ROWS] += targets.faults[r] == 0
         if targets.faults[r] == 0 and weight > 0 and not math.isnan(label):
             sums[_WEIGHT] += weight

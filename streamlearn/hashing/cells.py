@@ -5,12 +5,13 @@ short integers; it hands the rest to `_describe_one`, which holds the whole rule
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.compiled import Array, float32, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
 from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
@@ -30,7 +31,7 @@ from streamlearn.hashing.numbers import (
     trim,
     word_value,
 )
-from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Features, Spans
+from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Features, Source, Spans
 
 # What a cell gives, and what `first` and `second` then hold.
 NOTHING, ONE, TWO = 0, 1, 2  # so many hashes
@@ -64,7 +65,7 @@ class Described(NamedTuple):
 
     @staticmethod
     def reserve(scratch: Scratch, name: str, cells: int, text_bytes: int) -> "Described":
-        """Room for so many cells, of which those with the TEXT role hold `text_bytes`."""
+        """Room for so many cells, of which those that give words hold `text_bytes`."""
         return Described(
             scratch.array(f"{name} kinds", np.uint8, cells),
             scratch.array(f"{name} first", np.uint32, cells),
@@ -73,11 +74,20 @@ class Described(NamedTuple):
             scratch.array("spelling", np.uint8, max(text_bytes, LONGEST_SPELLING)),
         )
 
+    def source(
+        self, fields: Array | int, at: int, count: int, text: Callable[[int], bytes]
+    ) -> Source:
+        """So many cells from `at` on, with a way to the text of each."""
+        kinds, first, second = (
+            its[at : at + count] for its in (self.kinds, self.first, self.second)
+        )
+        return Source(fields, kinds, first, second, self.words, text)
+
 
 @helper
 def _hash_bin(kind: int, negative: bool, number: int, seed: int) -> int:
     code = splat(kind + (negative << 8) + (number << 16), np.uint32, 1)
-    return np.int64(lane(murmur_of_code(code, splat(seed, np.uint32, 1)), 0))
+    return int64(lane(murmur_of_code(code, splat(seed, np.uint32, 1)), 0))
 
 
 @helper
@@ -96,11 +106,11 @@ def describe_fraction(value: float, seed: int) -> tuple[int, int, int]:
 @helper
 def describe_value(value: float, seed: int, data: Array) -> tuple[int, int, int]:
     """An explicit value, as a feature with an empty name."""
-    if math.isnan(value) or np.float32(value) == 0:
+    if math.isnan(value) or float32(value) == 0:
         return NOTHING, 0, 0
     if abs(value) > limits.VALUE:
         return FAULT, BAD_VALUE if math.isinf(value) else HUGE_VALUE, 0
-    return VALUE, murmur_one(data, 0, 0, seed), np.int64(view(np.float32(value), np.uint32))
+    return VALUE, murmur_one(data, 0, 0, seed), int64(view(float32(value), np.uint32))
 
 
 @helper
@@ -201,9 +211,9 @@ def describe_cells(
         while pending:
             i = at + trailing_zeros(pending)
             pending &= pending - 1
-            start, seed = np.int64(cells.text.starts[i]), np.int64(cells.seeds[i])
+            start, seed = int64(cells.text.starts[i]), int64(cells.seeds[i])
             end = start + cells.text.lengths[i]
-            if cells.roles[i] == TEXT:
+            if cells.roles[i] >= TEXT:
                 kind, first = WORDS, words
                 second = words = _hash_words(data, start, end, seed, out, words)
             else:
@@ -227,8 +237,8 @@ def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[i
         out.values[n] = view(cells.second[i], np.float32)
         return n + 1, 0
     if kind == FAULT:
-        return n, np.int64(cells.first[i])
-    for word in range(np.int64(cells.first[i]), np.int64(cells.second[i])):
+        return n, int64(cells.first[i])
+    for word in range(int64(cells.first[i]), int64(cells.second[i])):
         out.hashes[n], out.values[n], out.fields[n] = cells.words[word], 1, field
         n += 1
     return n, 0

@@ -1,7 +1,7 @@
 """Fields (columns and namespaces): their names, hash seeds and roles."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import mmh3
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.errors import DataError, printable
 
-# A field's role. Those before IGNORED give features.
-CELL_RULE, CATEGORICAL, NUMERIC, TEXT, IGNORED, LABEL, WEIGHT, TAG = range(8)
+# A field's role. Those before IGNORED give features. A SET is a list's elements or a text's words.
+CELL_RULE, CATEGORICAL, NUMERIC, TEXT, SET, IGNORED, LABEL, WEIGHT, TAG = range(9)
+ROLE_IN_LIST = np.array([CATEGORICAL, CATEGORICAL, NUMERIC, TEXT, CATEGORICAL])  # by role
 
 
 def fold(name: str) -> str:
@@ -21,12 +22,15 @@ def fold(name: str) -> str:
 class Fields:
     """Numbers fields as they are met. No result depends on the numbers, only on the names."""
 
-    def __init__(self, hash_seed: int, role_of: Callable[[str], int], folds: bool) -> None:
+    def __init__(
+        self, hash_seed: int, role_of: Callable[[str], int], folds: bool, sets: Iterable[str] = ()
+    ) -> None:
+        """The fields in `sets` are seeded by `hash_seed` alone, as BBitMinHash's elements are."""
         self.names: list[str] = []
         self.seeds = np.zeros(64, np.uint32)
         self.roles = np.zeros(64, np.uint8)
         self.folds = folds  # columns ignore case; VW's namespaces do not
-        self._hash_seed = hash_seed
+        self._hash_seed, self._sets = hash_seed, set(map(self.canonical, sets))
         self._role_of = role_of
         self._numbers: dict[str, int] = {}
         self._lock = threading.Lock()
@@ -41,6 +45,10 @@ class Fields:
                 self._add(name)
             return self._numbers[name]
 
+    def find(self, name: str) -> int:
+        """The field's number, or −1 if it has not been met."""
+        return self._numbers.get(self.canonical(name), -1)
+
     def _add(self, name: str) -> None:
         number = len(self.names)
         if number == limits.FIELDS:
@@ -51,7 +59,8 @@ class Fields:
         if number == len(self.seeds):
             self.seeds, self.roles = np.tile(self.seeds, 2), np.tile(self.roles, 2)
         encoded = name.encode(errors="surrogateescape")
-        self.seeds[number] = mmh3.hash(encoded, self._hash_seed, signed=False)
+        own_seed = mmh3.hash(encoded, self._hash_seed, signed=False)
+        self.seeds[number] = self._hash_seed if name in self._sets else own_seed
         self.roles[number] = self._role_of(name)
         self.names.append(name)
         self._numbers[name] = number

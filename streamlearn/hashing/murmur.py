@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
 from streamlearn.compiled.memory import load, load_word, store
 
@@ -57,7 +57,7 @@ def murmur_of_code(codes: Lanes, seeds: Lanes) -> Lanes:
 @helper
 def murmur_one(data: Array, start: int, length: int, seed: int) -> int:
     starts, lengths = splat(start, np.int32, 1), splat(length, np.int32, 1)
-    return np.int64(lane(murmur(data, starts, lengths, splat(seed, np.uint32, 1)), 0))
+    return int64(lane(murmur(data, starts, lengths, splat(seed, np.uint32, 1)), 0))
 
 
 @inline

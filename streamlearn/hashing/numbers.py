@@ -1,13 +1,13 @@
 """Decimal numbers in text: finding their parts, their value and their one canonical spelling."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import Array, helper, inline
+from streamlearn.compiled import Array, helper, inline, int64
 from streamlearn.compiled.lanes import Lanes, convert, lane, splat
-from streamlearn.compiled.memory import load_word
+from streamlearn.compiled.memory import load_word, store_word, trailing_zeros
 
 ZERO, POINT, MINUS, PLUS = b"0.-+"
 EVERY_BYTE = 0x0101010101010101
@@ -56,6 +56,23 @@ def digit_bytes(value: int) -> int:
     twos = high | (fours - high * 100) << 16
     high = (twos * 103 >> 10) & 0x000F000F000F000F
     return high | (twos - high * 10) << 8
+
+
+@inline
+def write_integer(rest: Any, out: Array, at: int) -> int:
+    """Write a uint64 in decimal, and up to seven bytes past it. Returns where it ends."""
+    next_group = last_group = groups = 0  # of eight digits, after the leading ones
+    while rest >= np.uint64(10**8):
+        next_group, last_group = int64(rest % np.uint64(10**8)), next_group
+        rest, groups = rest // np.uint64(10**8), groups + 1
+    digits = digit_bytes(int64(rest))
+    zeros = trailing_zeros(digits | 1 << 56) >> 3
+    store_word(out, at, (digits + EVERY_BYTE * ZERO) >> 8 * zeros)
+    at += 8 - zeros
+    for _ in range(groups):
+        store_word(out, at, digit_bytes(next_group) + EVERY_BYTE * ZERO)
+        at, next_group = at + 8, last_group
+    return at
 
 
 @helper

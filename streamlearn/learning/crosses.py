@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled import Array, float32, inline, kernel
 from streamlearn.compiled.lanes import splat
 from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
@@ -20,10 +20,11 @@ from streamlearn.errors import UsageError
 from streamlearn.hashing.fields import IGNORED, Fields
 from streamlearn.hashing.murmur import avalanche
 from streamlearn.hashing.spaces import CROSS
-from streamlearn.rows import HUGE_VALUE, TOO_MANY_CROSSES, Batch, Features
+from streamlearn.rows import HUGE_VALUE, TOO_MANY_CROSSES, Features
 from streamlearn.settings import WILDCARD
 
 _ENTRIES_A_CHUNK = 1 << 19
+NO_PARENTS = np.zeros((0, 0), np.int32)
 
 
 class _Plan(NamedTuple):
@@ -38,10 +39,12 @@ class _Plan(NamedTuple):
 
 
 class _Work(NamedTuple):
-    starts: Array  # where each rank's features start in the two arrays below
+    starts: Array  # where each rank's features start in the three arrays below
     hashes: Array
     values: Array
+    entries: Array  # where in the output the features were copied
     picks: Array  # which feature each field of the prefix gives
+    parents: Array  # an output: for each field of a cross, its feature's entry; then −1
 
 
 def _terms(crosses: Sequence[Sequence[str]], names: Sequence[str]) -> Iterator[tuple[str, ...]]:
@@ -80,18 +83,19 @@ def _make_plan(crosses: Sequence[Sequence[str]], numbers: dict[str, int]) -> _Pl
 
 
 @inline
-def _sort_by_rank(features: Features, row: int, plan: _Plan, work: _Work) -> float:
+def _sort_by_rank(features: Features, start: int, end: int, plan: _Plan, work: _Work) -> float:
     """A counting sort of the row's crossed features. Returns the largest |value| among them."""
-    starts, largest = work.starts, np.float32(0)
+    starts, largest = work.starts, float32(0)
     for rank in range(plan.rank_count + 2):
         starts[rank] = 0
     for placing in range(2):
-        for i in range(features.offsets[row], features.offsets[row + 1]):
+        for i in range(start, end):
             field = features.fields[i]
             rank = plan.ranks[field] if field < len(plan.ranks) else -1
             if rank >= 0 and placing:
                 at = starts[rank + 1]
                 work.hashes[at], work.values[at] = features.hashes[i], features.values[i]
+                work.entries[at] = i
                 largest = max(largest, abs(features.values[i]))
                 starts[rank + 1] = at + 1
             elif rank >= 0:
@@ -100,6 +104,15 @@ def _sort_by_rank(features: Features, row: int, plan: _Plan, work: _Work) -> flo
             for rank in range(plan.rank_count):
                 starts[rank + 2] += starts[rank + 1]
     return largest
+
+
+@inline
+def _note_parents(work: _Work, size: int, low: int, high: int, n: int) -> None:
+    for level in range(len(work.parents)):
+        parents = work.parents[level]
+        shared = work.entries[work.picks[level]] if level < size else -1
+        for j in range(low, high):
+            parents[n + j - low] = work.entries[j] if level == size else shared
 
 
 @inline
@@ -117,7 +130,7 @@ def _cross_group(plan: _Plan, group: int, work: _Work, out: Features, n: int, li
             level += 1
             picks[level] = max(starts[plan.prefixes[first + level]] - 1, picks[level - 1])
         else:
-            total, product = 0, np.float32(1)
+            total, product = 0, float32(1)
             for k in range(size):
                 total, product = total + work.hashes[picks[k]], product * work.values[picks[k]]
             for run in range(plan.run_ends[group], plan.run_ends[group + 1], 2):
@@ -131,6 +144,8 @@ def _cross_group(plan: _Plan, group: int, work: _Work, out: Features, n: int, li
                     store(out.hashes, n + j - low, avalanche(load(work.hashes, j, 8) + total))
                     store(out.values, n + j - low, load(work.values, j, 8) * product)
                     store(out.fields, n + j - low, splat(CROSS, np.int32, 8))
+                if len(work.parents):
+                    _note_parents(work, size, low, high, n)
                 n += max(high - low, 0)
     return n
 
@@ -148,7 +163,7 @@ def _cross_rows(
                 out.hashes[n], out.values[n] = features.hashes[i], features.values[i]
                 out.fields[n] = features.fields[i]
                 n += 1
-            largest, limit = _sort_by_rank(features, row, plan, work), n + limits.CROSSED_FEATURES
+            largest, limit = _sort_by_rank(out, start, n, plan, work), n + limits.CROSSED_FEATURES
             for group in range(len(plan.prefix_ends) - 1):
                 n = _cross_group(plan, group, work, out, n, limit)
                 if n > limit:
@@ -182,20 +197,36 @@ class Crosser:
         if len(self._numbers) > before:
             self._plan = _make_plan(self._crosses, self._numbers)
 
-    def chunks(self, batch: Batch, scratch: Scratch) -> Iterator[tuple[int, int, Features]]:
-        """Runs of rows with their crosses added. Each is overwritten by the next."""
-        plan, entries = self._plan, int(batch.features.offsets[batch.size])
+    def chunks(
+        self,
+        start: int,
+        end: int,
+        features: Features,
+        faults: Array,
+        traced: bool,
+        scratch: Scratch,
+    ) -> Iterator[tuple[int, int, Features, Array]]:
+        """Runs of rows with their crosses added, and the crosses' parents if they are `traced`."""
+        plan, entries = self._plan, int(features.offsets[end])
+        order, room = (
+            max(map(len, self._crosses)),
+            _ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES,
+        )
+        parents = NO_PARENTS
+        if traced:
+            parents = scratch.array("parents", np.int32, order * room)[: order * room].reshape(
+                order, -1
+            )
         work = _Work(
             scratch.array("cross starts", np.int64, plan.rank_count + 2),
             scratch.array("cross hashes", np.uint32, entries),
             scratch.array("cross values", np.float32, entries),
-            scratch.array("cross picks", np.int64, max(map(len, self._crosses))),
+            scratch.array("cross entries", np.int32, entries),
+            scratch.array("cross picks", np.int64, order),
+            parents,
         )
-        room = _ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES
-        out, start = Features.reserve(scratch, "crossed", batch.size, room), 0
-        while start < batch.size:
-            end = _cross_rows(
-                batch.features, batch.targets.faults, start, batch.size, plan, work, out
-            )
-            yield start, end, out
-            start = end
+        out = Features.reserve(scratch, "crossed", end, room)
+        while start < end:
+            reached = _cross_rows(features, faults, start, end, plan, work, out)
+            yield start, reached, out, parents
+            start = reached

@@ -3,12 +3,7 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from streamlearn.compiled import Array, inline, kernel
-from streamlearn.compiled.functions import log2
-from streamlearn.compiled.lanes import bits, where
-from streamlearn.compiled.memory import load, store
+from streamlearn.compiled import Array, float64, inline, int64, kernel
 from streamlearn.learning import losses
 from streamlearn.learning.losses import Loss
 from streamlearn.learning.optimizers import contract
@@ -31,7 +26,7 @@ class Placed(NamedTuple):
 
 @inline
 def _row(placed: Placed, targets: Targets, r: int) -> Row:
-    start, end, base = placed.offsets[r], placed.offsets[r + 1], np.float64(targets.bases[r])
+    start, end, base = placed.offsets[r], placed.offsets[r + 1], float64(targets.bases[r])
     return Row(placed.slots, placed.values, start, end, base, placed.lookahead)
 
 
@@ -45,7 +40,7 @@ def learn_rows(
             scores[r] = math.nan
             continue
         row = _row(placed, targets, r)
-        label, weight = np.float64(targets.labels[r]), np.float64(targets.weights[r])
+        label, weight = float64(targets.labels[r]), float64(targets.weights[r])
         if weight > 0 and not math.isnan(label):
             scores[r] = contract.learn(optimizer, loss, state, row, label, weight)
             state.rows[0] += 1
@@ -87,15 +82,15 @@ def predict_rows(loss: Loss, scores: Array, predictions: Array) -> None:
 @kernel
 def read_coefficients(optimizer: Optimizer, state: State, slots: Array, out: Array) -> None:
     for i in range(len(slots)):
-        out[i] = contract.coefficient(optimizer, state, np.int64(slots[i]))
+        out[i] = contract.coefficient(optimizer, state, int64(slots[i]))
 
 
 @kernel
-def compress_values(values: Array, count: int) -> None:
-    """x → ±log₂(1 + |x|) where |x| > 1, so that no raw count can dominate a row."""
-    for at in range(0, count, 8):
-        x = load(values, at, 8)
-        size = where(x < 0, 0 - x, x)
-        if bits(size > 1):
-            small = log2(1 + size)
-            store(values, at, where(size > 1, where(x < 0, 0 - small, small), x))
+def explain_rows(
+    optimizer: Optimizer, state: State, placed: Placed, targets: Targets, parts: Array, fixed: Array
+) -> None:
+    """Split each score into its features' `parts`, and the intercept's and base's in `fixed`."""
+    for r in range(placed.start, placed.end):
+        fixed[r, 0], fixed[r, 1] = contract.explain(
+            optimizer, state, _row(placed, targets, r), parts
+        )

@@ -3,16 +3,17 @@
 import functools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from streamlearn.compiled import Array
+from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, printable
 from streamlearn.hashing.cells import LIST
-from streamlearn.hashing.fields import CATEGORICAL, NUMERIC, TEXT
+from streamlearn.hashing.fields import NUMERIC, ROLE_IN_LIST, TEXT
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.readers.arrow_cells import Describer
 from streamlearn.readers.arrow_values import Leaf, as_text, decoded, leaves, numbers, presence
@@ -21,9 +22,10 @@ from streamlearn.readers.dicts import to_json
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column, read_targets
 from streamlearn.readers.typed_cells import emit_columns
-from streamlearn.rows import Batch, Features, Position
+from streamlearn.rows import Batch, Features, Position, Source
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_NAMING_SCRATCH = Scratch()
 _TEXT_OF_A_VALUE = 64  # bytes; the most that a number or time takes as text
 
 
@@ -51,6 +53,10 @@ def target_column(array: pa.Array, schema: Schema, name: str) -> Column:
     if not matches_text and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         return np.where(presence(array), numbers(array, np.float64), math.nan)
     return as_text(array, schema.scratch, f"{name} text")
+
+
+def _text_at(values: pa.Array, index: int) -> bytes:
+    return as_text(values.slice(index, 1), _NAMING_SCRATCH, "text").text(0)
 
 
 class TableReader:
@@ -85,7 +91,9 @@ class TableReader:
             )
             yield functools.partial(self._parse, TableOrigin(self._source, part, place, bytes_read))
 
-    def _features(self, columns: list[Leaf], rows: int, faults: Array) -> tuple[Features, bool]:
+    def _features(
+        self, columns: list[Leaf], rows: int, faults: Array
+    ) -> tuple[Features, bool, Callable[[], Iterator[Source]]]:
         scratch, fields = self._schema.scratch, self._plan.fields
         seeds, roles = (
             a[fields].tolist() for a in (self._schema.columns.seeds, self._schema.columns.roles)
@@ -95,19 +103,20 @@ class TableReader:
         text_bytes = sum(
             decoded(leaf.values).nbytes + _TEXT_OF_A_VALUE * len(leaf.values)
             for leaf, role in zip(columns, roles, strict=True)
-            if role == TEXT
+            if role >= TEXT
         )
         elements = stride * len(columns)  # list elements follow the columns
         describer = Describer(scratch, elements + sum(in_lists), max([rows, *in_lists]), text_bytes)
-        cells = describer.cells
+        cells, bases = describer.cells, []
         for index, (name, values, offsets) in enumerate(columns):
             seed, role, base = seeds[index], roles[index], index * stride
+            bases.append(base if offsets is None else elements)
             try:
                 if offsets is None:
                     describer.describe(values, seed, role, base)
                     continue
                 places = np.arange(len(values)) - np.repeat(offsets[:-1], np.diff(offsets))
-                describer.describe(values, seed, max(role, CATEGORICAL), elements, places)
+                describer.describe(values, seed, int(ROLE_IN_LIST[role]), elements, places)
             except pa.ArrowException as error:
                 raise DataError(
                     f"{self._source}: column '{printable(name)}' of type {values.type} cannot be "
@@ -120,7 +129,12 @@ class TableReader:
         features = Features.reserve(scratch, "batch", rows, 2 * elements + describer.words)
         emit_columns(cells, stride, fields, rows, features, faults)
         merged = bool(in_lists or text_bytes) and merge_repeats(features, rows, scratch)
-        return features, merged or NUMERIC in roles
+
+        def sources() -> Iterator[Source]:
+            for field, base, (_, values, _) in zip(fields.tolist(), bases, columns, strict=True):
+                yield cells.source(field, base, len(values), functools.partial(_text_at, values))
+
+        return features, merged or NUMERIC in roles, sources
 
     def _parse(self, origin: TableOrigin) -> Batch:
         schema, plan, records = self._schema, self._plan, origin.records
@@ -132,7 +146,9 @@ class TableReader:
 
         rows = records.num_rows
         faults = schema.scratch.array("faults", np.uint8, rows)
-        features, has_values = self._features(list(map(leaf, plan.columns.tolist())), rows, faults)
+        features, has_values, sources = self._features(
+            list(map(leaf, plan.columns.tolist())), rows, faults
+        )
         labels = weights = tags = None
         if schema.given_labels is not None:
             labels = schema.given_labels(origin.start.offset, rows)
@@ -143,7 +159,7 @@ class TableReader:
         if plan.tag >= 0:
             tags = as_text(leaf(plan.tag).values, schema.scratch, "tags text")
         targets = read_targets(schema, rows, faults, labels, weights)
-        return Batch(rows, features, schema.columns, targets, tags, origin, has_values)
+        return Batch(rows, features, schema.columns, targets, tags, origin, has_values, sources)
 
 
 def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:

@@ -25,7 +25,8 @@ from streamlearn.readers.typed_cells import (
 )
 from streamlearn.rows import Spans
 
-_ENTRIES_A_VALUE = 2  # a dictionary larger than this is decoded instead
+# A larger dictionary is decoded instead, which needs Arrow's compute module and its 12 MB.
+_ENTRIES_A_VALUE, _SMALL_DICTIONARY, _FEW_VALUES = 2, 1 << 15, 64
 
 
 class Describer:
@@ -34,8 +35,8 @@ class Describer:
     def __init__(self, scratch: Scratch, cells: int, longest: int, text_bytes: int) -> None:
         """Room for so many cells, in columns of at most `longest` values."""
         self._scratch, self._entries = scratch, cells  # where a dictionary's entries go
-        self._seeds = scratch.array("column seeds", np.uint32, _ENTRIES_A_VALUE * longest)
-        room = cells + _ENTRIES_A_VALUE * longest
+        entries = max(_ENTRIES_A_VALUE * longest, _SMALL_DICTIONARY)
+        self._seeds, room = scratch.array("column seeds", np.uint32, entries), cells + entries
         self.cells = Described.reserve(scratch, "cells", room, text_bytes)
         self.words = 0
 
@@ -76,12 +77,11 @@ class Describer:
     ) -> None:
         """`places` are the values' places in their lists, by which explicit values differ."""
         kind, count, is_exact = array.type, len(array), role <= CATEGORICAL
-        self._seeds[: _ENTRIES_A_VALUE * count] = seed
+        most = max(_ENTRIES_A_VALUE * count, _SMALL_DICTIONARY * (count > _FEW_VALUES))
+        self._seeds[:most] = seed
         if role == NUMERIC:
             self._seeds[:count] = seed + places
-        is_short = (
-            pa.types.is_dictionary(kind) and len(array.dictionary) <= _ENTRIES_A_VALUE * count
-        )
+        is_short = pa.types.is_dictionary(kind) and len(array.dictionary) <= most
         if is_exact and is_short:
             entries = as_text(array.dictionary, self._scratch, "column")
             self._text(entries, len(array.dictionary), role, self._entries)

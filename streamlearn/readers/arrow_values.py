@@ -37,10 +37,11 @@ def leaves(name: str, array: pa.Array, offsets: Array | None = None) -> Iterator
             yield from leaves(f"{name}.{child.name}", values, offsets)
     elif pa.types.is_map(kind):
         pairs = array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
-        yield from _map_leaves(name, *pairs.flatten().flatten(), _row_offsets(pairs, offsets))
+        keys, items = pairs.flatten().flatten()
+        yield from _map_leaves(name, keys, items, _row_offsets(pairs, offsets))
     elif isinstance(kind, _LISTS):
         yield from leaves(name, array.flatten(), _row_offsets(array, offsets))
-    elif pa.types.is_dictionary(kind) and not _is_text(kind.value_type):
+    elif pa.types.is_dictionary(kind) and not is_text(kind.value_type):
         yield from leaves(name, decoded(array), offsets)
     elif isinstance(kind, pa.UuidType):
         yield Leaf(name, _uuid_text(array.storage), offsets)
@@ -64,7 +65,7 @@ def _map_leaves(name: str, keys: pa.Array, items: pa.Array, offsets: Array) -> I
 
     def as_bytes(array: pa.Array) -> pa.Array:
         array = decoded(array)
-        return (array if _is_text(array.type) else array.cast(pa.string())).cast(pa.binary())
+        return (array if is_text(array.type) else array.cast(pa.string())).cast(pa.binary())
 
     key_text = as_bytes(next(leaves(name, keys)).values)
     for item in leaves(name, items, np.arange(len(items) + 1)):
@@ -108,7 +109,7 @@ def _uuid_text(array: pa.Array) -> pa.Array:
     return pa.array(text.view("S36").ravel(), pa.binary(), mask=~presence(array))
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return str(kind).removeprefix("large_").startswith(("string", "binary", "fixed_size_binary"))
 
 
@@ -150,7 +151,7 @@ def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:
         signed = pa.types.is_signed_integer(array.type)
         return integer_text(numbers(array, np.int64), signed, presence(array), scratch, name)
     if array.type not in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
-        array = array.cast(pa.large_binary() if _is_text(array.type) else pa.large_string())
+        array = array.cast(pa.large_binary() if is_text(array.type) else pa.large_string())
     _, offsets, content = array.buffers()
     width = 4 if array.type in (pa.string(), pa.binary()) else 8
     count = len(array)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.hashing.cells import Cells, Described, describe_cells, emit_rows
 from streamlearn.hashing.fields import NUMERIC, TEXT
 from streamlearn.hashing.numbers import POINT, trim
@@ -66,8 +66,8 @@ def _header_kind(data: Array, start: int, marks: Array, m: int, table: _Table) -
 @inline
 def _pick(data: Array, first: int, marks: Array, m: int, column: int, out: Spans, i: int) -> int:
     """Note where a cell lies, inside its quotes if it has any. Returns its length."""
-    start = np.int64(marks[m + column - 1]) + 1 if column else first
-    end = np.int64(marks[m + column])
+    start = int64(marks[m + column - 1]) + 1 if column else first
+    end = int64(marks[m + column])
     if data[start] == QUOTE:
         start, end = start + 1, end - 1
     set_span(out, i, start, end)
@@ -79,8 +79,8 @@ def _pick_cells(records: Records, table: _Table, cells: Spans, ends: Array, rows
     """Find each row's label, weight, tag and feature cells. Returns the number of rows."""
     data, marks = cells.data, records.marks
     row = n = m = line = 0
-    for r in range(records.count[0]):
-        first, end, fault = np.int64(records.firsts[r]), np.int64(records.ends[r]), 0
+    for r in range(records.size[0]):
+        first, end, fault = int64(records.firsts[r]), int64(records.ends[r]), 0
         clear_row(rows, row)
         if records.mark_ends[r] - m != table.width or table.width == 1:
             text_start, text_end = trim(data, line, end)
@@ -110,7 +110,7 @@ def _pick_cells(records: Records, table: _Table, cells: Spans, ends: Array, rows
             set_span(rows.lines, row, line, end)
             rows.faults[row], ends[row] = fault, n
             row += 1
-        m, line = np.int64(records.mark_ends[r]), end + 1
+        m, line = int64(records.mark_ends[r]), end + 1
     return row
 
 
@@ -152,7 +152,7 @@ class DelimitedParser(Parser):
         if len(fields) < count + 8:
             fields, seeds, roles = self._tiled = self._tile(count * 5 // 4 // len(plan.fields))
 
-        has_words = TEXT in self._roles
+        has_words = bool((self._roles >= TEXT).any())
         cells = Described.reserve(scratch, "cells", count, block.size * has_words)
         words = describe_cells(Cells(text, seeds, roles), count, self._point_byte, cells, 0, 0)
         features = Features.reserve(scratch, "batch", size, 2 * count + words)
@@ -166,4 +166,13 @@ class DelimitedParser(Parser):
         )
         tags = rows.tags if plan.tag >= 0 else None
         origin = TextOrigin(block, rows.lines, size)
-        return Batch(size, features, schema.columns, targets, tags, origin, has_values)
+        return Batch(
+            size,
+            features,
+            schema.columns,
+            targets,
+            tags,
+            origin,
+            has_values,
+            lambda: [cells.source(fields[:count], 0, count, text.text)],
+        )

@@ -4,7 +4,7 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Generator, Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from streamlearn.errors import DataError
 from streamlearn.readers.blocks import Piece
@@ -32,7 +32,7 @@ def _spool(stream: Stream, file: BinaryIO) -> Generator[None, None, None]:
 
 def _read_input(input: Input, schema: Schema, start: Position) -> Iterator[Piece | None]:
     with contextlib.ExitStack() as stack:
-        file = input.file if input.file is not None else stack.enter_context(input.open())
+        file: Any = input.file if input.file is not None else stack.enter_context(input.open())
         is_local = input.file is None and isinstance(file, io.FileIO)
         raw = FileStream(input.name, file) if is_local else ObjectStream(input.name, file)
         stream, head = yield from decompressed(raw)

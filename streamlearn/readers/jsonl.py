@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.hashing import fields as roles
 from streamlearn.hashing.cells import Cells, Described, describe_cells, emit_rows
 from streamlearn.hashing.numbers import POINT
@@ -141,7 +141,7 @@ def _file_leaves(
     previous, previous_in_array, place, fault = -1, 0, 0, 0
     for k in range(count):
         leaf = leaves.order[k] & 0x7FFFFFFF
-        field, in_array = np.int64(leaves.fields[leaf]), leaves.in_array[leaf]
+        field, in_array = int64(leaves.fields[leaf]), leaves.in_array[leaf]
         role, place = names.roles[field], place + 1 if field == previous else 0
         if place and (not (in_array and previous_in_array) or role > roles.IGNORED):
             fault = REPEATED_KEY
@@ -150,7 +150,7 @@ def _file_leaves(
         if role < roles.IGNORED:
             out.fields[n] = field
             out.cells.seeds[n] = (leaves.order[k] >> 31) + (place if role == roles.NUMERIC else 0)
-            out.cells.roles[n] = roles.CATEGORICAL if in_array and role == roles.CELL_RULE else role
+            out.cells.roles[n] = roles.ROLE_IN_LIST[role] if in_array else role
             n += 1
         elif role == roles.LABEL:
             spans, i = out.rows.labels, row
@@ -190,7 +190,7 @@ class JsonParser(Parser):
     def _tags(self, out: _Output, count: int, size: int) -> Spans:
         """The kernel gives a field one role, so a tag that has another is fetched here."""
         name, columns, tags = self._schema.shared_tag, self._schema.columns, out.rows.tags
-        if name is None or name not in columns.names:
+        if name is None or columns.find(name) < 0:
             return tags
         if name == self._schema.layout.label:
             return out.rows.labels
@@ -222,7 +222,10 @@ class JsonParser(Parser):
         )
         count = int(ends[size - 1]) if size else 0
         described = Described.reserve(
-            scratch, "cells", count, block.size * bool(schema.settings.text)
+            scratch,
+            "cells",
+            count,
+            block.size * bool(schema.settings.text or schema.settings.minhash),
         )
         words = describe_cells(cells, count, POINT, described, 0, 0)
         features = Features.reserve(scratch, "batch", size, 2 * count + words)
@@ -231,4 +234,13 @@ class JsonParser(Parser):
         labels = rows.labels if labels is None else labels
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
         tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)
-        return Batch(size, features, schema.columns, targets, tags, origin, has_values)
+        return Batch(
+            size,
+            features,
+            schema.columns,
+            targets,
+            tags,
+            origin,
+            has_values,
+            lambda: [described.source(fields[:count], 0, count, cells.text.text)],
+        )

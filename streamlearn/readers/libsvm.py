@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from streamlearn.compiled import Array, kernel
+from streamlearn.compiled import Array, float32, int64, kernel
 from streamlearn.compiled.memory import load_word
 from streamlearn.readers.blocks import Block, Parser
 from streamlearn.readers.pairs import (
@@ -36,7 +34,7 @@ def _parse(size: int, marks: Array, field: int, seed: int, out: Tokens) -> int:
         clear_row(out.rows, row)
         start, fault = line, BLANK
         while fault <= 0 and data[start] != _COMMENT:
-            colon = np.int64(marks[m])
+            colon = int64(marks[m])
             end, m = token_end(data, marks, m)
             if data[end] == BAR or data[start] == BAR:
                 fault = BAD_PAIR
@@ -50,7 +48,7 @@ def _parse(size: int, marks: Array, field: int, seed: int, out: Tokens) -> int:
                 value = value_of(data, colon + 1, end)
                 fault = BAD_PAIR if colon == start or math.isnan(value) else fault_of(value)
                 put(out, n, start, colon, seed, field, value)
-                n += np.float32(value) != 0
+                n += float32(value) != 0
             if data[end] == NEWLINE:
                 break
             start = end + 1

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, helper, inline, kernel
+from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import bits
 from streamlearn.compiled.memory import load, load_word
+from streamlearn.hashing.cells import ONE
 from streamlearn.hashing.murmur import hash_spans
 from streamlearn.hashing.numbers import EVERY_BYTE, scan_decimal, short_integer
 from streamlearn.hashing.repeats import merge_repeats
@@ -17,7 +18,7 @@ from streamlearn.readers.blocks import Block, TextOrigin
 from streamlearn.readers.scanning import NEWLINE, SPACE, append_marks, low_bits
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import RowSpans, read_targets, set_span
-from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Spans
+from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Source, Spans
 
 BAR, COLON, _COMMA = b"|:,"
 BLANK = -1  # in place of a fault: the line is no row
@@ -50,7 +51,7 @@ def token_end(data: Array, marks: Array, m: int) -> tuple[int, int]:
     """The end of the token that mark m lies in or ends, and the mark after that end."""
     while data[marks[m]] == COLON:
         m += 1
-    return np.int64(marks[m]), m + 1
+    return int64(marks[m]), m + 1
 
 
 @helper
@@ -98,7 +99,7 @@ def end_line(
     """Pass the rest of the line and close its row. Returns the next line, mark and row."""
     while m == 0 or marks[m - 1] < line or out.names.data[marks[m - 1]] != NEWLINE:
         m += 1
-    end = np.int64(marks[m - 1])
+    end = int64(marks[m - 1])
     set_span(out.rows.lines, row, line, end)
     out.rows.faults[row], out.features.offsets[row + 1] = fault, n
     return end + 1, m, row + (fault != BLANK)
@@ -113,8 +114,12 @@ def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], i
     names = Spans.reserve(scratch, "tokens", data, block.size // 2)
     rows = RowSpans.reserve(schema, data, block.lines)
     size = parse(marks, Tokens(features, names, rows))
-    hash_spans(*names, int(features.offsets[size]), features.hashes)
+    count, sources = int(features.offsets[size]), []
+    hash_spans(*names, count, features.hashes)
+    if schema.keeps_text:  # later steps overwrite the hashes
+        fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
+        sources.append(Source(fields, np.full(count, ONE), hashes, hashes, hashes, names.text))
     merge_repeats(features, size, scratch)
     targets = read_targets(schema, size, rows.faults, rows.labels, rows.weights, rows.bases)
     origin = TextOrigin(block, rows.lines, size)
-    return Batch(size, features, schema.namespaces, targets, rows.tags, origin, has_values=True)
+    return Batch(size, features, schema.namespaces, targets, rows.tags, origin, True, sources.copy)

@@ -26,12 +26,12 @@ class Records(NamedTuple):
     firsts: Array  # where its first cell starts
     ends: Array  # where its last newline stands in the original text
     faults: Array
-    count: Array  # one number: how many records there are
+    size: Array  # one number: how many records there are
 
     @staticmethod
     def reserve(scratch: Scratch, size: int) -> "Records":
         marks, mark_ends, firsts, ends, faults, count = (
-            scratch.array(f"record {name}", np.int32, size if name != "count" else 0)
+            scratch.array(f"record {name}", np.int32, size if name != "size" else 0)
             for name in Records._fields
         )
         return Records(marks, mark_ends, firsts, ends, faults, count)
@@ -44,10 +44,10 @@ class Dialect(NamedTuple):
 
 @inline
 def _add(records: Records, first: int, mark_end: int, end: int, fault: int) -> None:
-    r = records.count[0]
+    r = records.size[0]
     records.firsts[r], records.mark_ends[r] = first, mark_end
     records.ends[r], records.faults[r] = end, fault
-    records.count[0] = r + 1
+    records.size[0] = r + 1
 
 
 @inline
@@ -176,7 +176,7 @@ def split_records(
     data: Array, size: int, final: bool, spill: int, dialect: Dialect, records: Records
 ) -> int:
     """Split data[:size], which ends in a newline. Returns the size of its whole records."""
-    records.count[0] = line = m = 0
+    records.size[0] = line = m = 0
     while True:
         line, m = _split_simple(data, line, size, dialect.delimiter, records, m)
         if line == size:

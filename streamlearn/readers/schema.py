@@ -4,7 +4,8 @@ import enum
 import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,8 @@ _ROLE_OF_SETTING = {
     "numeric": roles.NUMERIC,
     "text": roles.TEXT,
 }
+_IMPLIED_ROLE = {"minhash": roles.SET, "per": roles.CATEGORICAL, "columns": roles.CATEGORICAL}
+_NEED_FEATURES = ("crosses", "field_bits", *_IMPLIED_ROLE)
 
 
 class Purpose(enum.Enum):
@@ -59,16 +62,20 @@ class Schema:
     trained_fields: Collection[str]
     purpose: Purpose
     labels_given: bool  # the caller passes y
-    scratch: Scratch
+    scratch: Scratch = field(default_factory=Scratch)
     given_labels: Callable[[int, int], Spans | Array | None] | None = None  # by first row and count
     later_columns: Callable[[], Iterable[str]] = tuple  # of inputs that are not open yet
+    keeps_text: bool = False  # every batch can name its features
+    counted: tuple[str, ...] | None = None  # read only these fields (all, if empty), as they are
+    first_column: int = 0  # the number in the name of a headerless table's first column
 
     def __post_init__(self) -> None:
-        self.columns = Fields(self.settings.hash_seed, self._column_role, folds=True)
-        self.namespaces = Fields(self.settings.hash_seed, self._namespace_role, folds=False)
+        seed, sets = self.settings.hash_seed, self.settings.minhash
+        self.columns = Fields(seed, self._column_role, folds=True, sets=sets)
+        self.namespaces = Fields(seed, self._namespace_role, folds=False, sets=sets)
         self._is_fresh = self.purpose is Purpose.TRAIN and not self.trained_fields
         self._guesses_label = self.reads_labels and self.layout.label is None
-        self._met_table = False
+        self._met_table, self._first_table = False, set(self.layout.columns)
         # Naming the label or a trained feature as the tag must not change the predictions.
         tag = self.settings.tag and fold(self.settings.tag)
         self.shared_tag = tag if tag in self.trained_fields or tag == self.layout.label else None
@@ -80,6 +87,8 @@ class Schema:
             earlier = self._roles.setdefault(fold(name), role)
             if earlier != role and (earlier, role) != (roles.TAG, roles.IGNORED):
                 raise UsageError(f"'{printable(name)}' has two roles; keep it in one option only")
+        for setting, name in self._named(_IMPLIED_ROLE):
+            self._roles.setdefault(fold(name), _IMPLIED_ROLE[setting])
 
     @property
     def reads_labels(self) -> bool:
@@ -88,13 +97,13 @@ class Schema:
     @property
     def block_size(self) -> int:
         """Smaller where wildcards multiply the features, so that a block's crosses stay cached."""
-        has_wildcard = any(WILDCARD in cross for cross in self.settings.crosses)
+        has_wildcard = any(WILDCARD in cross for cross in self.settings.all_crosses)
         return max(self.settings.block_size // 8, 1) if has_wildcard else self.settings.block_size
 
     def _named(self, settings: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Each field name that these settings mention, with the setting."""
         for setting in settings:
-            value = getattr(self.settings, setting)
+            value: Any = self.counted if setting == "columns" else getattr(self.settings, setting)
             if setting == "crosses":
                 value = [name for cross in value for name in cross]
             elif setting == "field_bits":
@@ -110,20 +119,27 @@ class Schema:
         return {*LABEL_NAMES, *self._roles, *named, *trained} - {""}
 
     def _namespace_role(self, name: str) -> int:
-        return roles.IGNORED if name in self.settings.ignore else roles.CELL_RULE
+        is_left_out = name in self.settings.ignore or (self.counted and name not in self.counted)
+        return roles.IGNORED if is_left_out else roles.CELL_RULE
 
     def _column_role(self, name: str) -> int:
         if name == self.layout.label:
             return roles.LABEL
         if name in self._roles:
             return self._roles[name]
+        if self.counted is not None:
+            return roles.IGNORED if self.counted else roles.CATEGORICAL
         if name not in self.trained_fields:
             if self._guesses_label and name in LABEL_NAMES:
                 self._guess_label([name, *filter(None, [self.layout.label])])
                 return roles.LABEL
             if name in _SURE_LABEL_NAMES and self.layout.label is None:
                 return roles.IGNORED  # a label left in rows whose y is passed apart
-            if self.purpose is not Purpose.TRAIN and self.layout.columns:
+            if (
+                self.purpose is not Purpose.TRAIN
+                and self._first_table
+                and name not in self._first_table
+            ):
                 return roles.IGNORED
         while "." in name:  # the parts of an object take the object's role
             name = name.rpartition(".")[0]
@@ -142,11 +158,20 @@ class Schema:
             )
         self.layout.label, self.layout.label_guessed = found[0], True
 
-    def plan_headerless(self, width: int, source: str) -> ColumnPlan:
+    def plan_headerless(self, width: int, last_is_filled: bool, source: str) -> ColumnPlan:
         """Name columns by position: as in the first table that the model saw, or c0, c1, ..."""
-        names = list(self.layout.columns) or [f"c{index}" for index in range(width)]
+        names = list(self.layout.columns) or [f"c{self.first_column + k}" for k in range(width)]
         may_lack_label = self.purpose is Purpose.PREDICT and self.layout.label in names
         if may_lack_label and width == len(names) - 1:
+            if (
+                last_is_filled
+                and names[-1] in self.layout.required
+                and names[-1] not in self.trained_fields
+            ):
+                raise DataError(
+                    f"{source} is one column short, and the last column was always empty in "
+                    "training, so the label may or may not be there; end each line as in training"
+                )
             names.remove(self.layout.label or "")
         elif width != len(names):
             raise DataError(
@@ -237,14 +262,17 @@ class Schema:
                 raise UsageError(f"{source} is {format}, where {option(setting)} has no use")
 
     def unknown_name(self, more_columns: Iterable[str] = ()) -> str | None:
-        """A complaint about a field that a new model's settings name and the input lacks."""
-        if not self._is_fresh:
+        """A complaint about a field that the settings name and that training has never met."""
+        if self.purpose is not Purpose.TRAIN:
             return None
-        columns = {*self.columns.names, *more_columns}
-        known = {*columns, *self.namespaces.names}
+        columns = {*self.columns.names, *more_columns, *self._first_table}
+        known = {*columns, *self.namespaces.names, *self.trained_fields}
         objects = {name[:at] for name in columns for at, c in enumerate(name) if c == "."}
-        for setting, name in self._named([*_ROLE_OF_SETTING, "crosses", "field_bits"]):
-            is_feature = setting in ("crosses", "field_bits")
+        # A model remembers only fields that gave features, so others are checked when it is new.
+        for setting, name in self._named([*_ROLE_OF_SETTING] * self._is_fresh + [*_NEED_FEATURES]):
+            is_feature = setting in _NEED_FEATURES
+            if name in self.trained_fields or fold(name) in self.trained_fields:
+                continue
             if name in self.namespaces.names:
                 role = self._namespace_role(name)
             elif fold(name) in columns:
@@ -257,6 +285,11 @@ class Schema:
             if is_feature and role >= roles.IGNORED:
                 return f"{option(setting)}: '{printable(name)}' gives no features; take it out"
         return None
+
+    def feature_fields(self) -> set[str]:
+        """Those that the input has shown so far."""
+        pairs = (zip(its.names, its.roles, strict=False) for its in (self.columns, self.namespaces))
+        return {name for name, role in itertools.chain(*pairs) if role < roles.IGNORED}
 
     def check_names(self, more_columns: Iterable[str] = ()) -> None:
         if complaint := self.unknown_name(more_columns):

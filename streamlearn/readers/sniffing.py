@@ -40,6 +40,7 @@ class Shape:
     header: list[str] = field(default_factory=list)  # empty if there is none
     titles: int = 0  # lines of text above the header
     skip: int = 0  # lines before the data
+    last_is_filled: bool = False  # whether any sampled row has text in its last cell
     comma_numbers: dict[int, str] = field(default_factory=dict)  # an example for each column
 
 
@@ -176,6 +177,7 @@ class _TableSniffer:
             shape = Shape("csv", True, self.delimiter, len(row.cells), row.cells, at, row.end)
         else:
             shape, data = Shape("csv", True, self.delimiter, _usual_width(self.rows)), self.rows
+        shape.last_is_filled = any(row.cells[-1].strip() for row in data)
         shape.comma_numbers = self._comma_numbers(data, shape.width)
         return shape
 

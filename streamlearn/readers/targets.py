@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.hashing.numbers import POINT, ZERO, is_digit, read_number, trim
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import BAD_LABEL, BAD_TARGET, BAD_VALUE, BAD_WEIGHT, Spans, Targets
@@ -47,7 +47,7 @@ def clear_row(rows: RowSpans, row: int) -> None:
 @kernel
 def _read_numbers(text: Spans, count: int, point_byte: int, out: Array) -> None:
     for i in range(count):
-        start, length = np.int64(text.starts[i]), text.lengths[i]
+        start, length = int64(text.starts[i]), text.lengths[i]
         if length == 0:
             out[i] = math.nan
         elif (
@@ -65,7 +65,7 @@ def _match_text(text: Spans, count: int, wanted: Array, labels: Array) -> None:
     """Make each label that is present 1 if its text is `wanted`, and otherwise 0."""
     for i in range(count):
         if not math.isnan(labels[i]):
-            start = np.int64(text.starts[i])
+            start = int64(text.starts[i])
             start, end = trim(text.data, start, start + text.lengths[i])
             same = end - start == len(wanted)
             for k in range(len(wanted) if same else 0):

@@ -95,7 +95,7 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
     if shape.header:
         plan = schema.plan(shape.header, source)
     else:
-        plan = schema.plan_headerless(shape.width, source)
+        plan = schema.plan_headerless(shape.width, shape.last_is_filled, source)
     if schema.settings.decimal == "auto":
         _warn_of_commas(shape, plan, source, schema)
     return DelimitedParser(schema, plan, Dialect(ord(shape.delimiter), shape.width), shape.header)

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from streamlearn.compiled import Array, kernel
-from streamlearn.compiled.memory import store_word, trailing_zeros
+from streamlearn.compiled import Array, int64, kernel
 from streamlearn.hashing.cells import (
     LIST,
     NOTHING,
@@ -16,7 +15,7 @@ from streamlearn.hashing.cells import (
     emit,
 )
 from streamlearn.hashing.instants import hash_instant
-from streamlearn.hashing.numbers import EVERY_BYTE, MINUS, ZERO, digit_bytes
+from streamlearn.hashing.numbers import MINUS, write_integer
 from streamlearn.rows import Features, Spans
 
 INTEGER_BYTES = 20  # the longest int64 or uint64
@@ -29,21 +28,9 @@ def spell_integers(values: Array, signed: bool, present: Array, out: Spans) -> N
     for i in range(len(values)):
         value = values[i]
         negative = signed & (value < 0)
-        rest = np.uint64(-value if negative else value)
         out.starts[i], out.data[at] = at, MINUS
-        at += negative
-        next_group = last_group = groups = 0  # of eight digits, after the leading ones
-        while rest >= np.uint64(10**8):
-            next_group, last_group = np.int64(rest % np.uint64(10**8)), next_group
-            rest, groups = rest // np.uint64(10**8), groups + 1
-        digits = digit_bytes(np.int64(rest))
-        zeros = trailing_zeros(digits | 1 << 56) >> 3
-        store_word(out.data, at, (digits + EVERY_BYTE * ZERO) >> 8 * zeros)
-        at += 8 - zeros
-        for _ in range(groups):
-            store_word(out.data, at, digit_bytes(next_group) + EVERY_BYTE * ZERO)
-            at, next_group = at + 8, last_group
-        out.lengths[i] = (at - out.starts[i]) & -np.int64(present[i])
+        at = write_integer(np.uint64(-value if negative else value), out.data, at + negative)
+        out.lengths[i] = (at - out.starts[i]) & -int64(present[i])
 
 
 @kernel
@@ -53,8 +40,8 @@ def index_integers(values: Array, present: Array, indices: Array, entries: Array
     for k in range(small):
         entries[k] = k - 1
     for i in range(len(values)):
-        place = (values[i] + 1) & -np.int64(present[i])
-        is_other = np.int64(np.uint64(place) >= np.uint64(small))
+        place = (values[i] + 1) & -int64(present[i])
+        is_other = int64(np.uint64(place) >= np.uint64(small))
         entries[count], indices[i] = values[i], place + ((count - place) & -is_other)
         count += is_other
     return count
@@ -68,11 +55,11 @@ def describe_floats(
     for i in range(len(values)):
         if chosen[i]:
             if explicit:
-                kind, first, second = describe_value(values[i], np.int64(seeds[i]), out.spelling)
+                kind, first, second = describe_value(values[i], int64(seeds[i]), out.spelling)
             elif math.isnan(values[i]):
                 kind, first, second = NOTHING, 0, 0
             else:
-                kind, first, second = describe_fraction(values[i], np.int64(seeds[i]))
+                kind, first, second = describe_fraction(values[i], int64(seeds[i]))
             out.kinds[base + i], out.first[base + i], out.second[base + i] = kind, first, second
 
 
@@ -90,8 +77,8 @@ def describe_instants(
 def copy_entries(indices: Array, present: Array, entries: int, out: Described, base: int) -> None:
     """Give each cell the description of its dictionary entry, which lie from `entries` on."""
     for i in range(len(indices)):
-        entry = entries + (indices[i] & -np.int64(present[i]))
-        out.kinds[base + i] = out.kinds[entry] & -np.int64(present[i])
+        entry = entries + (indices[i] & -int64(present[i]))
+        out.kinds[base + i] = out.kinds[entry] & -int64(present[i])
         out.first[base + i], out.second[base + i] = out.first[entry], out.second[entry]
 
 
@@ -109,7 +96,7 @@ def emit_columns(
                 n, fault = emit(cells, i, fields[column], out, n)
                 worst = max(worst, fault)
             else:
-                for element in range(np.int64(cells.first[i]), np.int64(cells.second[i])):
+                for element in range(int64(cells.first[i]), int64(cells.second[i])):
                     n, fault = emit(cells, element, fields[column], out, n)
                     worst = max(worst, fault)
         out.offsets[row + 1], faults[row] = n, worst

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled import Array, float32, inline, int64, kernel
 from streamlearn.hashing.numbers import POINT, scan_decimal
 from streamlearn.readers.blocks import Block, Parser
 from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
@@ -45,7 +43,7 @@ def _header(
                 tagged = True
             else:
                 if after_tab:  # VW drops what stands before a tab; refuse if that may be the label
-                    first = np.int64(rows.labels.starts[row])
+                    first = int64(rows.labels.starts[row])
                     if scan_decimal(data, first, first + rows.labels.lengths[row], POINT).valid:
                         fault = BAD_VW_HEADER
                     words, after_tab = 0, False
@@ -94,35 +92,35 @@ def _parse(size: int, marks: Array, names: Names, out: Tokens) -> int:
         clear_row(out.rows, row)
         start, m, fault = _header(data, marks, line, m, out.rows, row)
         field = seed = anonymous = 0
-        scale = np.float32(1)
+        scale = float32(1)
         while fault == 0:
-            end = np.int64(marks[m])
+            end = int64(marks[m])
             m += 1
             while data[end] == SPACE:  # most tokens have no colon and end in a space
                 if data[start] == BAR:
                     field, seed = _namespace(data, start + 1, end, names)
-                    scale, anonymous = np.float32(1), 0
+                    scale, anonymous = float32(1), 0
                 elif field >= 0 and end > start and scale != 0:
                     put(out, n, start, end, seed, field, scale)
                     n += 1
-                start, end = end + 1, np.int64(marks[m])
+                start, end = end + 1, int64(marks[m])
                 m += 1
             name_end, value = end, 1.0
             if data[end] == COLON:
                 value, end, m = _pair_value(data, marks, end, m)
             if data[start] == BAR:
                 field, seed = _namespace(data, start + 1, name_end, names)
-                scale, anonymous = np.float32(value), 0
+                scale, anonymous = float32(value), 0
                 fault = fault_of(value) if field >= 0 else 0
             elif field >= 0 and math.isnan(value):  # a category, to which no scale applies
-                put(out, n, start, end, seed, field, np.float32(1))
+                put(out, n, start, end, seed, field, float32(1))
                 n += 1
             elif field >= 0 and end > start:
                 place = anonymous if name_end == start else 0
-                put(out, n, start, name_end, seed + place, field, np.float32(value * scale))
+                put(out, n, start, name_end, seed + place, field, float32(value * scale))
                 anonymous += name_end == start
                 fault = fault_of(value * scale)
-                n += np.float32(value * scale) != 0
+                n += float32(value * scale) != 0
             if data[end] == NEWLINE:
                 break
             start = end + (data[end] != BAR)

@@ -12,7 +12,7 @@ from streamlearn.hashing.numbers import EVERY_BYTE, MINUS, PLUS, POINT, ZERO, di
 from streamlearn.readers.scanning import NEWLINE, TAB
 from streamlearn.rows import Spans
 
-_NUMBER_BYTES = 20
+NUMBER_BYTES = 20
 _LEAST_POWER = -300  # smaller numbers print as 0
 _POWERS = np.array([float(f"1e{power}") for power in range(_LEAST_POWER, 309)])
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -21,7 +21,7 @@ _NO_TAGS = Spans(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.in
 
 
 @inline
-def _write_number(value: float, out: Array, at: int) -> int:
+def write_number(value: float, out: Array, at: int) -> int:
     """As C's %.9g writes a finite number, except for rounding within 10⁻¹⁶ of a tie."""
     if math.isnan(value):
         store_word(out, at, _NAN)
@@ -65,7 +65,7 @@ def _write_number(value: float, out: Array, at: int) -> int:
 def _write_lines(predictions: Array, tags: Spans, out: Array) -> int:
     at = 0
     for r in range(len(predictions)):
-        at = _write_number(predictions[r], out, at)
+        at = write_number(predictions[r], out, at)
         if len(tags.lengths) and tags.lengths[r]:
             first, end = trim(tags.data, tags.starts[r], tags.starts[r] + tags.lengths[r])
             out[at] = TAB
@@ -86,6 +86,6 @@ def _write_lines(predictions: Array, tags: Spans, out: Array) -> int:
 
 def prediction_lines(predictions: Array, tags: Spans | None, scratch: Scratch) -> memoryview:
     tags = tags or _NO_TAGS
-    room = _NUMBER_BYTES * len(predictions) + 4 * int(tags.lengths[: len(predictions)].sum())
+    room = NUMBER_BYTES * len(predictions) + 4 * int(tags.lengths[: len(predictions)].sum())
     out = scratch.array("prediction lines", np.uint8, room)
     return out.data[: _write_lines(predictions, tags, out)]

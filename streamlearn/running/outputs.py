@@ -12,7 +12,6 @@ import numpy as np
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError
-from streamlearn.learning.model import Model
 from streamlearn.rows import Batch
 from streamlearn.running.formatting import prediction_lines
 
@@ -109,11 +108,11 @@ class LineFile:
 class PredictionFile(LineFile):
     _scratch = Scratch()
 
-    def __call__(self, batch: Batch, model: Model, scores: Array) -> None:
-        self.write(prediction_lines(model.predictions(scores), batch.tags, self._scratch))
+    def __call__(self, batch: Batch, predictions: Array) -> None:
+        self.write(prediction_lines(predictions, batch.tags, self._scratch))
 
 
 class RejectFile(LineFile):
-    def __call__(self, batch: Batch, model: Model, scores: Array) -> None:
-        bad = np.flatnonzero(batch.targets.faults[: len(scores)]).tolist()
+    def __call__(self, batch: Batch, predictions: Array) -> None:
+        bad = np.flatnonzero(batch.targets.faults[: len(predictions)]).tolist()
         self.write(memoryview(b"".join(batch.origin.raw(row) + b"\n" for row in bad)))

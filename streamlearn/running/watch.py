@@ -20,9 +20,18 @@ def _how_it_reads(model: Model) -> object:
     settings, layout = model.settings, model.layout
     roles = settings.of_groups(COLUMNS) | {"label": layout.label, "positive": None}
     columns = sorted(layout.columns) if layout.has_header else layout.columns
-    # A table's columns that a model never saw filled are not even parsed.
-    filled = sorted(model.space.ranges) if layout.columns else None
-    return roles, settings.hash_seed, settings.encoding, settings.tag, columns, filled
+    # Of a table, only the first training file's columns and the trained ones are parsed.
+    later = set(model.space.ranges) - set(layout.columns) if layout.columns else None
+    return (
+        roles,
+        settings.hash_seed,
+        settings.encoding,
+        settings.tag,
+        columns,
+        later,
+        settings.minhash,
+        settings.per,
+    )
 
 
 class ModelWatcher:

@@ -69,7 +69,7 @@ def test_variants_compiled_at_once_keep_apart_and_are_reused(toy):
 def test_edits_elsewhere_damage_and_other_flags_all_recompile(toy):
     assert outcome(start(toy, "Double")) == (10, True)
     (toy / "toy" / "rules.py").write_text(
-        RULES.replace("2 * x", "30 * x").replace("Square", "Other")
+        RULES.replace("2 * x", "30 * x").replace("Square", "Renamed")
     )
     assert outcome(start(toy, "Double")) == (150, True)
     files = list(toy.glob("cache/*/*.nb?"))

@@ -48,7 +48,7 @@ def test_unchecked_kernels_give_the_bits_of_checked_ones(tmp_path):
 
 
 def test_named_tuples_have_distinct_names():
-    """Numba's dispatcher tells them apart by name and fields, and would run one's code for another."""
+    """Numba tells them apart by name and fields, and would run one's code for another."""
     classes = collections.Counter(
         (node.name, *(item.target.id for item in node.body if isinstance(item, ast.AnnAssign)))
         for file in (support.ROOT / "streamlearn").rglob("*.py")

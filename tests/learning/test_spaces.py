@@ -40,8 +40,8 @@ def test_fields_never_collide_in_spaces_of_their_own():
     others = [f"|{field} w{k}" for field in "bc" for k in range(50)]
     model = sl.Learner(**INNER_PRODUCT, hash_space="per-field", field_bits=2, signed=False)
     model.learn(io.StringIO(f"1 |b u:1e-30\n1 1 -5 {x}"))  # b has a range, and c has none
-XX
-    assert inner_products(x, others, bits=2, signed=False).all()
+    assert len(set(model.predict(io.StringIO("\n".join([*others, "|b"]))))) == 1
+    assert inner_products(f"{x} |b u |c u", others, bits=2, signed=False).all()
 
 
 def test_ranges_are_sized_by_name_and_survive_saving(tmp_path):

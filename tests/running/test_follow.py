@@ -35,7 +35,7 @@ class Follower:
         self._run.sinks.append(self._note)
         self._pieces = follow_file(self._path, self._run.schema, position)
 
-    def _note(self, batch, model, scores):
+    def _note(self, batch, scores):
         self.seen += b"".join(batch.origin.raw(row) + b"\n" for row in range(len(scores)))
 
     def restart(self):

@@ -33,7 +33,7 @@ def test_the_next_row_is_scored_by_the_new_model_unless_that_is_unfit(here):
 
 def test_a_model_that_needs_a_column_which_is_not_being_parsed_is_not_taken(here):
     header, row = b"click,site,ad\n", b"1,a,b\n"
-    first = learned(header + b"1,a,\n0,c,\n")
+    first = learned(b"click,site\n1,a\n0,c\n")
     first.save("model.npz")
     with Live("predict", "-m", "model.npz", "--watch") as live:
         assert answer(live, header + row) == expected(first, header + row)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import inline
+from streamlearn.compiled import Array, float32, inline
 from streamlearn.learning.losses import Loss, slope
 from streamlearn.learning.optimizers.contract import (
     LARGEST_GRADIENT,
@@ -18,19 +18,18 @@ from streamlearn.learning.optimizers.contract import (
     Row,
     State,
     clip,
+    linear_parts,
     linear_score,
     shrink,
     step_each,
 )
 
-TINY = np.float32(1e-20)  # keeps 1/√G finite where g² underflows
+TINY = float32(1e-20)  # keeps 1/√G finite where g² underflows
 
 
 @inline
 def penalise(weight: float, rate: float, l1: float, l2: float) -> float:
-    return np.float32(
-        shrink(weight, rate * np.float32(l1)) / (np.float32(1) + rate * np.float32(l2))
-    )
+    return float32(shrink(weight, rate * float32(l1)) / (float32(1) + rate * float32(l2)))
 
 
 class AdaGrad(NamedTuple):
@@ -47,7 +46,7 @@ class AdaGrad(NamedTuple):
     def step(self, state: State, slot: int, gradient: float, penalised: bool) -> None:
         gradient = clip(gradient, LARGEST_GRADIENT)
         squares = state.table[2 * slot + 1] + gradient * gradient
-        rate = np.float32(self.learning_rate) / math.sqrt(squares + TINY)
+        rate = float32(self.learning_rate) / math.sqrt(squares + TINY)
         weight = state.table[2 * slot] - rate * gradient
         if penalised and self.l1 + self.l2 > 0:
             weight = penalise(weight, rate, self.l1, self.l2)
@@ -56,9 +55,12 @@ class AdaGrad(NamedTuple):
     def score(self, state: State, row: Row) -> float:
         return linear_score(self, state, row)
 
+    def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
+        return linear_parts(self, state, row, parts)
+
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         score = linear_score(self, state, row)
-        downhill = np.float32(weight * slope(loss, score, label))
+        downhill = float32(weight * slope(loss, score, label))
         if downhill:
             step_each(self, state, row, downhill)
         return score

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import Array, inline
+from streamlearn.compiled import Array, float32, inline, int64
 from streamlearn.compiled.functions import clamp, exp
 from streamlearn.compiled.lanes import Lanes, convert, halves, join, lane, splat, sqrt, where
 from streamlearn.compiled.memory import load, store
@@ -59,17 +59,22 @@ def _moments(optimizer: "Bayes", state: State, row: Row) -> tuple[Lanes, Lanes]:
     priors = _priors(optimizer)
     for i in range(row.start, row.end):
         fetch_ahead(optimizer, state, row, i, 0)
-        m, v = _read(state.table, np.int64(row.slots[i]), priors)
+        m, v = _read(state.table, int64(row.slots[i]), priors)
         x = row.values[i]
         mean, variance = mean + m * x, variance + v * (x * x)
     return mean + row.base, variance
 
 
 @inline
+def _sum(four: Lanes) -> float:
+    low, high = halves(four)
+    return lane(low + high, 0) + lane(low + high, 1)
+
+
+@inline
 def _dot(a: Lanes, b: Lanes) -> float:
     low, high = halves(a * b)
-    low, high = halves(low + high)
-    return lane(low + high, 0) + lane(low + high, 1)
+    return _sum(low + high)
 
 
 @inline
@@ -132,6 +137,21 @@ class Bayes(NamedTuple):
         stack_mean, stack_variance, _ = _stack(state.shared, _moderated(mean, variance))
         return stack_mean / math.sqrt(1 + stack_variance * (math.pi / 8))
 
+    def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
+        """Once the row's variances are known, the score is linear in each lane's μ."""
+        mean, variance = _moments(self, state, row)
+        _, stack_variance, _ = _stack(state.shared, _moderated(mean, variance))
+        scale = 1 / math.sqrt(1 + stack_variance * (math.pi / 8))
+        ones, table = splat(1, np.float32, 4), state.table
+        shares = (
+            load(state.shared, _MEANS, 4) * convert(_moderated(ones, variance), np.float64) * scale
+        )
+        for i in range(row.start, row.end):
+            means = convert(load(table, 8 * int64(row.slots[i]), 4), np.float64)
+            parts[i] = _sum(shares * means) * row.values[i]
+        intercept = _sum(shares * convert(load(table, 8 * INTERCEPT, 4), np.float64))
+        return intercept + state.shared[_MEANS + 4] * scale, _sum(shares) * row.base
+
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         table, shared = state.table, state.shared
         mean, variance = _moments(self, state, row)
@@ -143,10 +163,10 @@ class Bayes(NamedTuple):
         pull, tighten, priors = halves(pulls)[0], halves(tightens)[0], _priors(self)
 
         intercept_priors = splat(self.intercept_variance, np.float32, 4)
-        _update(table, INTERCEPT, np.float32(1), intercept_priors, pull, tighten)
+        _update(table, INTERCEPT, float32(1), intercept_priors, pull, tighten)
         for i in range(row.start, row.end):
             fetch_ahead(self, state, row, i, 1)
-            _update(table, np.int64(row.slots[i]), row.values[i], priors, pull, tighten)
+            _update(table, int64(row.slots[i]), row.values[i], priors, pull, tighten)
         store(shared, _MEANS, load(shared, _MEANS, 8) + spread * lane(pulls, 4))
         for k in range(_INPUTS):
             at = _COVARIANCE + 8 * k

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamlearn.compiled import Array, inline, method
+from streamlearn.compiled import Array, float32, float64, inline, int64, method
 from streamlearn.compiled.memory import prefetch
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import Loss
 
-LARGEST_GRADIENT = np.float32(1e15)  # so that sums of squares stay finite in float32
+LARGEST_GRADIENT = float32(1e15)  # so that sums of squares stay finite in float32
 
 
 class State(NamedTuple):
@@ -39,6 +39,9 @@ class Optimizer(Protocol):
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         """Update the state, and return the score from before the update."""
+
+    def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
+        """Write each feature's part of the score. Returns the intercept's and the base's."""
 
     def coefficient(self, state: State, slot: int) -> float:
         """The slot's weight in the linear model."""
@@ -71,6 +74,11 @@ def learn(
 
 
 @method
+def explain(self: Optimizer, state: State, row: Row, parts: Array) -> tuple[float, float]:
+    return self.explain(state, row, parts)
+
+
+@method
 def coefficient(self: Optimizer, state: State, slot: int) -> float:
     return self.coefficient(state, slot)
 
@@ -90,16 +98,23 @@ def step(self: Any, state: State, slot: int, gradient: float, penalised: bool) -
 def fetch_ahead(optimizer: Optimizer, state: State, row: Row, i: int, phase: int) -> None:
     """Fetch a slot of a later row. A row's two walks fetch half each, so memory never idles."""
     ahead = (i + (2 * row.lookahead + (row.end if phase else row.start))) >> 1
-    prefetch(state.table, width(optimizer) * np.int64(row.slots[ahead]))
+    prefetch(state.table, width(optimizer) * int64(row.slots[ahead]))
 
 
 @inline
 def linear_score(optimizer: Optimizer, state: State, row: Row) -> float:
-    total = row.base + np.float64(coefficient(optimizer, state, INTERCEPT))
+    total = row.base + float64(coefficient(optimizer, state, INTERCEPT))
     for i in range(row.start, row.end):
         fetch_ahead(optimizer, state, row, i, 0)
-        total += coefficient(optimizer, state, np.int64(row.slots[i])) * row.values[i]
+        total += coefficient(optimizer, state, int64(row.slots[i])) * row.values[i]
     return total
+
+
+@inline
+def linear_parts(optimizer: Optimizer, state: State, row: Row, parts: Array) -> tuple[float, float]:
+    for i in range(row.start, row.end):
+        parts[i] = coefficient(optimizer, state, int64(row.slots[i])) * row.values[i]
+    return float64(coefficient(optimizer, state, INTERCEPT)), row.base
 
 
 @inline
@@ -108,7 +123,7 @@ def step_each(optimizer: Optimizer, state: State, row: Row, slope: float) -> Non
     step(optimizer, state, INTERCEPT, slope, False)
     for i in range(row.start, row.end):
         fetch_ahead(optimizer, state, row, i, 1)
-        step(optimizer, state, np.int64(row.slots[i]), slope * row.values[i], True)
+        step(optimizer, state, int64(row.slots[i]), slope * row.values[i], True)
 
 
 @inline

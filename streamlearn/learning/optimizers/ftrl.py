@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn.compiled import Array, float32
 from streamlearn.learning.losses import Loss, slope
 from streamlearn.learning.optimizers.contract import (
     LARGEST_GRADIENT,
@@ -17,6 +18,7 @@ from streamlearn.learning.optimizers.contract import (
     Row,
     State,
     clip,
+    linear_parts,
     linear_score,
     shrink,
     step_each,
@@ -37,20 +39,23 @@ class Ftrl(NamedTuple):
 
     def step(self, state: State, slot: int, gradient: float, penalised: bool) -> None:
         table, at, gradient = state.table, 4 * slot, clip(gradient, LARGEST_GRADIENT)
-        per_rate = np.float32(1 / self.learning_rate)
-        l1, l2 = np.float32(self.l1 * penalised), np.float32(self.l2 * penalised)
+        per_rate = float32(1 / self.learning_rate)
+        l1, l2 = float32(self.l1 * penalised), float32(self.l2 * penalised)
         n = table[at + 2] + gradient * gradient
         root = math.sqrt(n)
         z = table[at + 1] + gradient - table[at] * (root - table[at + 3]) * per_rate
-        table[at] = -shrink(z, l1) / (l2 + (np.float32(self.ftrl_beta) + root) * per_rate)
+        table[at] = -shrink(z, l1) / (l2 + (float32(self.ftrl_beta) + root) * per_rate)
         table[at + 1], table[at + 2], table[at + 3] = z, n, root
 
     def score(self, state: State, row: Row) -> float:
         return linear_score(self, state, row)
 
+    def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
+        return linear_parts(self, state, row, parts)
+
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         score = linear_score(self, state, row)
-        downhill = np.float32(weight * slope(loss, score, label))
+        downhill = float32(weight * slope(loss, score, label))
         if downhill:
             step_each(self, state, row, downhill)
         return score

@@ -18,14 +18,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import Array, inline
+from streamlearn.compiled import Array, float32, float64, inline, int64
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import Loss, reach, slope
 from streamlearn.learning.optimizers.adagrad import TINY, penalise
 from streamlearn.learning.optimizers.contract import Recipe, Row, State, clip, fetch_ahead
 
 _WEIGHTS, _NORMS, _SLOPE = range(3)
-_GROWTH, _ALIKE, _EXTRAPOLATION = np.float32(10), np.float32(100), np.float32(1000)
+_GROWTH, _ALIKE, _EXTRAPOLATION = float32(10), float32(100), float32(1000)
 _MEMORY = 1000  # rows over which c is averaged
 
 
@@ -36,7 +36,7 @@ def _rescale(table: Array, at: int, x: float) -> float:
     if scale <= 0:
         if size * _ALIKE < -scale or size > -scale * _ALIKE:
             table[at], table[at + 1], table[at + 2] = 0, 0, -size
-            return np.float32(0)
+            return float32(0)
         scale = table[at + 2] = -scale
     if size > scale:
         grown = min(size, scale * _GROWTH)
@@ -49,19 +49,24 @@ def _rescale(table: Array, at: int, x: float) -> float:
 @inline
 def _accumulate(table: Array, at: int, x: float, square: float) -> tuple[float, float]:
     """Update G and r. Returns u² and r·u²."""
-    u = clip(x / abs(table[at + 2]), np.float32(1))
+    u = clip(x / abs(table[at + 2]), float32(1))
     table[at + 1] += square * u * u
-    table[at + 3] = np.float32(1) / math.sqrt(table[at + 1] + TINY)
+    table[at + 3] = float32(1) / math.sqrt(table[at + 1] + TINY)
     return u * u, table[at + 3] * u * u
 
 
 @inline
+def _part(table: Array, row: Row, i: int) -> float:
+    at = 4 * int64(row.slots[i])
+    return table[at] * clip(row.values[i], abs(table[at + 2]) * _EXTRAPOLATION)
+
+
+@inline
 def _score(optimizer: "Normalized", state: State, row: Row) -> float:
-    total = row.base + np.float64(state.table[4 * INTERCEPT])
+    total = row.base + float64(state.table[4 * INTERCEPT])
     for i in range(row.start, row.end):
         fetch_ahead(optimizer, state, row, i, 0)
-        at = 4 * np.int64(row.slots[i])
-        total += state.table[at] * clip(row.values[i], abs(state.table[at + 2]) * _EXTRAPOLATION)
+        total += _part(state.table, row, i)
     return total
 
 
@@ -80,21 +85,26 @@ class Normalized(NamedTuple):
     def score(self, state: State, row: Row) -> float:
         return _score(self, state, row)
 
+    def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
+        for i in range(row.start, row.end):
+            parts[i] = _part(state.table, row, i)
+        return float64(state.table[4 * INTERCEPT]), row.base
+
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
-        table, shared, one = state.table, state.shared, np.float32(1)
+        table, shared, one = state.table, state.shared, float32(1)
         predicted = _score(self, state, row)
         if slope(loss, predicted, label) == 0:
             return predicted
-        score = row.base + np.float64(_rescale(table, 4 * INTERCEPT, one))
+        score = row.base + float64(_rescale(table, 4 * INTERCEPT, one))
         for i in range(row.start, row.end):
-            score += _rescale(table, 4 * np.int64(row.slots[i]), row.values[i])
+            score += _rescale(table, 4 * int64(row.slots[i]), row.values[i])
         g = slope(loss, score, label)
 
-        square = np.float32(weight * g * g)
+        square = float32(weight * g * g)
         norm, kappa = _accumulate(table, 4 * INTERCEPT, one, square)
         for i in range(row.start, row.end):
             fetch_ahead(self, state, row, i, 1)
-            more = _accumulate(table, 4 * np.int64(row.slots[i]), row.values[i], square)
+            more = _accumulate(table, 4 * int64(row.slots[i]), row.values[i], square)
             norm, kappa = norm + more[0], kappa + more[1]
         shared[_WEIGHTS] += weight
         shared[_NORMS] += weight * norm
@@ -102,15 +112,15 @@ class Normalized(NamedTuple):
         rate = self.learning_rate * math.sqrt(shared[_WEIGHTS] / shared[_NORMS])
         rate *= shared[_SLOPE] if self.follows_label_scale else 1.0
         delta = min(rate * weight * abs(g), reach(loss, score, label) / kappa)
-        move = np.float32(math.copysign(delta, g))
+        move = float32(math.copysign(delta, g))
 
         table[4 * INTERCEPT] -= move * table[4 * INTERCEPT + 3]
         for i in range(row.start, row.end):
-            at = 4 * np.int64(row.slots[i])
+            at = 4 * int64(row.slots[i])
             per_scale = one / abs(table[at + 2])
             table[at] -= move * table[at + 3] * clip(row.values[i] * per_scale, one) * per_scale
             if self.l1 + self.l2 > 0:
-                step = np.float32(rate) * table[at + 3]
+                step = float32(rate) * table[at + 3]
                 table[at] = penalise(table[at] / per_scale, step, self.l1, self.l2) * per_scale
         return predicted
 

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import helper
+from streamlearn.compiled import Array, helper
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import Loss, slope
 from streamlearn.learning.optimizers.contract import (
     Recipe,
     Row,
     State,
+    linear_parts,
     linear_score,
     shrink,
     step_each,
@@ -61,6 +62,9 @@ class Sgd(NamedTuple):
 
     def score(self, state: State, row: Row) -> float:
         return linear_score(self, state, row)
+
+    def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
+        return linear_parts(self, state, row, parts)
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         score = linear_score(self, state, row)

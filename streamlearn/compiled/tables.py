@@ -1,4 +1,4 @@
-"""Allocating the table of slots, if this machine can hold it."""
+"""Large tables that kernels reach at random: allocating and scanning them."""
 
 import contextlib
 import mmap
@@ -12,6 +12,7 @@ from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
 
 _MOST_SLOTS = 1 << 32
+_ROWS_A_PART = 1 << 16
 
 
 def _available_bytes() -> float:
@@ -26,7 +27,7 @@ def _available_bytes() -> float:
     return min(available)
 
 
-def allocate(slots: int, width: int, dtype: type[np.floating[Any]]) -> Array:
+def allocate(slots: int, width: int, dtype: type[np.number[Any]], remedy: str) -> Array:
     """Zeros that start on a page, so that no slot straddles two cache lines."""
     size = slots * width * np.dtype(dtype).itemsize
     if slots <= _MOST_SLOTS and size <= _available_bytes():
@@ -37,5 +38,17 @@ def allocate(slots: int, width: int, dtype: type[np.floating[Any]]) -> Array:
             return np.frombuffer(memory, dtype)
     raise UsageError(
         f"a table of {slots:,} slots needs {size / 2**30:.1f} GiB, more memory than is available; "
-        "lower --bits (or --field-bits), or choose an optimizer with smaller slots"
+        f"{remedy}"
     )
+
+
+def used_rows(table: Array) -> list[Array]:
+    """The indices of the rows that are not all zero, in parts. A row is whole 8-byte words."""
+    found = []
+    for start in range(0, len(table), _ROWS_A_PART):
+        words = table[start : start + _ROWS_A_PART].view(np.uint64)
+        used = words[:, 0].copy()
+        for column in words.T[1:]:
+            used |= column
+        found.append((np.flatnonzero(used) + start).astype(np.uint32))
+    return found

@@ -1,0 +1,110 @@
+import io
+import json
+import math
+
+import pandas as pd
+import pytest
+
+import streamlearn as sl
+from data_gen import Log
+from streamlearn.learning.optimizers import RECIPES
+from tests import support
+
+MODELS = [
+    *({"optimizer": name} for name in RECIPES),
+    {"loss": "squared", "numeric": "i2", "hash_space": "per-field", "field_bits": 6},
+    {"crosses": ["c1:c2", "c2:c5:i1"], "min_count": 3, "per": "c9"},
+    {"minhash": "c3", "minhash_size": 4, "crosses": "c3:c1", "min_count": 2},
+]
+ROW = {
+    "Site": "a b",
+    "age": 37,
+    "debt": -0.3,
+    "new": True,
+    "price": 2.5,
+    "body": "Buy, buy NOW",
+    "tags": ["x", 7],
+    "vector": [0.5, 0.0, -1.0],
+}
+NAMES = {
+    *(
+        "site=a b",
+        "age=37",
+        "age in [32, 64)",
+        "debt in (-0.3105, -0.2973]",
+        "debt in (-0.5, -0.25]",
+    ),
+    *("price", "body=buy", "body=now", "tags=x", "tags=7", "vector", "vector[2]", "new in [1, 2)"),
+    *("site=a b & tags=x", "site=a b & tags=7", "(intercept)"),
+}
+ROLES = {"numeric": "price,vector", "text": "body", "crosses": "tags:site", "bits": 16}
+
+
+@pytest.mark.parametrize("settings", MODELS, ids=lambda s: "-".join(map(str, s.values())))
+def test_contributions_add_up_to_the_score(settings):
+    table, model = Log(seed=1).table(1010), sl.Learner(bits=12, **settings)
+    model.learn(table.slice(0, 1000))
+    for row in table.slice(1000).to_pylist():
+        total, prediction = sum(part for _, part in model.explain(row)), model.predict_one(row)
+        score = prediction if "loss" in settings else math.log(prediction / (1 - prediction))
+        assert total == pytest.approx(score, abs=1e-5)
+
+
+def test_a_part_is_what_its_feature_adds():
+    model = sl.Learner(optimizer="adagrad", loss="squared", label="y", bits=16)
+    model.learn(
+        [{"a": f"v{k % 3}", "b": f"v{k % 2}", "y": k % 3 + 5 * (k % 2)} for k in range(300)]
+    )
+    parts = model.explain({"a": "v2", "b": "v1"})
+    assert [name for name, _ in parts] == ["b=v1", "a=v2", "(intercept)"]
+    assert parts[0].contribution == pytest.approx(
+        model.predict_one({"b": "v1"}) - model.predict_one({})
+    )
+
+
+@pytest.mark.parametrize("format", ["dict", "jsonl", "parquet"])
+def test_every_kind_of_feature_has_its_name(format, tmp_path):
+    model = sl.Learner(**ROLES)
+    model.learn_one(ROW, 1)
+    model.save(tmp_path / "model.npz")
+    if format == "dict":
+        names = {name for name, _ in model.explain(ROW)}
+    else:
+        frame = pd.DataFrame([ROW | {"tags": ["x", "7"]}])
+        frame.to_json(tmp_path / "jsonl", orient="records", lines=True)
+        frame.to_parquet(tmp_path / "parquet")
+        found = support.summary("explain", "-m", tmp_path / "model.npz", tmp_path / format)
+        names = {part["name"] for part in found["contributions"]}
+    assert names - {"new=true", "new=1"} == NAMES
+
+
+def test_rare_values_are_named_as_such():
+    model = sl.Learner(min_count=3, crosses="a:b", bits=12)
+    model.learn([{"a": "often", "b": f"v{k}", "click": k % 2} for k in range(10)])
+    names = {name for name, _ in model.explain({"a": "often", "b": "v1"})}
+    assert names == {"a=often", "b=(rare)", "a:b=(rare)", "(intercept)"}
+
+
+def test_the_command_explains_vw_text_line_by_line(tmp_path):
+    model = sl.Learner(bits=16)
+    model.learn(io.StringIO("1 |a x y:2 |b c:red | 7\n0 |a z\n" * 20))
+    model.save(tmp_path / "m.npz")
+    rows = "1 1 0.5 'id\x7f|a x x y:2 |b c:red | 7\n|a x:1,5\n|a z\n"
+    explain = "explain", "-m", tmp_path / "m.npz"
+    first, bad, last = map(
+        json.loads, support.run(*explain, "--json", stdin=rows).stdout.splitlines()
+    )
+    parts = {part["name"]: part["contribution"] for part in first["contributions"]}
+    assert set(parts) == {"a=x", "a=y", "b=c:red", "7", "(base)", "(intercept)"}
+    assert sum(parts.values()) == pytest.approx(first["score"], abs=1e-5)
+    assert [first["prediction"], last["prediction"]] == model.predict(io.StringIO(rows))[
+        ::2
+    ].tolist()
+    assert (bad["score"], bad["contributions"]) == (None, [])
+
+    text = support.run(*explain, "--top", 1, stdin=rows).stdout
+    title, *lines = text.split("\n\n")[0].splitlines()
+    assert "(id\\x7f)" in text
+    assert "(3 others)" in lines[1]
+    total = sum(float(line.split()[0]) for line in lines)
+    assert total == pytest.approx(float(title.split()[-1]), abs=1e-4)
