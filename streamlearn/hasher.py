@@ -1,6 +1,5 @@
 """`FeatureHasher`: rows as sparse matrices, with the learner's own slots and signs."""
 
-import functools
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import sparse
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError, listing
 from streamlearn.hashing.fields import fold
-from streamlearn.hashing.spaces import FIRST_SLOT
+from streamlearn.hashing.sorting import sorted_rows
 from streamlearn.layout import Layout
 from streamlearn.learning.encoder import Encoder
 from streamlearn.readers.schema import Purpose, Schema
@@ -60,16 +59,11 @@ class RowHasher:
                     batch, chunk, batch.targets.faults[: chunk.end] == 0, self._check_size
                 )
             encoder.place(batch, chunk)
-            offsets, slots, values, _ = chunk.features
-            columns = slots[: chunk.entries].view(np.int32) - FIRST_SLOT
-            values = values[: chunk.entries].copy()
-            if encoder.space.per_field:
-                values[columns < 0] = 0
-                columns[columns < 0] = 0
-            offsets = offsets[chunk.start : chunk.end + 1].astype(np.int32)
-            part = sparse.csr_matrix((values, columns, offsets), (len(offsets) - 1, _MOST_COLUMNS))
-            part.sum_duplicates()
-            part.eliminate_zeros()
+            *arrays, is_sorted = sorted_rows(chunk.features, chunk.start, chunk.end, self.scratch)
+            part = sparse.csr_matrix(tuple(arrays), (chunk.end - chunk.start, _MOST_COLUMNS))
+            if not is_sorted:
+                part.sum_duplicates()
+                part.eliminate_zeros()
             parts.append(part)
         return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
@@ -136,15 +130,15 @@ class FeatureHasher:
         hasher, parts = self._hasher, [sparse.csr_matrix((0, _MOST_COLUMNS), dtype=np.float32)]
 
         def prepare(batch: Batch) -> Callable[[int], None]:
-            return functools.partial(lambda part, end: parts.append(part), hasher.matrix(batch))
+            part = hasher.matrix(batch)
+            return lambda end: parts.append(part)
 
         scan = Scan(hasher.schema(has_labels=False), prepare)
         scan.read_data(_as_rows(data))
         scan.check_outcome()
         hasher.is_fixed |= scan.tally.rows > 0
-        if hasher.encoder.space.per_field and (
-            new := scan.schema.feature_fields() - {*hasher.encoder.space.ranges}
-        ):
+        space = hasher.encoder.space
+        if space.per_field and (new := scan.schema.feature_fields() - {*space.ranges}):
             log.warning(f"these fields have no range, and give no columns: {listing(sorted(new))}")
         whole = sparse.vstack(parts, format="csr")
         return sparse.csr_matrix(

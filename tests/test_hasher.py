@@ -47,6 +47,14 @@ def test_tokens_land_where_mmh3_says(form):
     assert (sl.FeatureHasher(bits=6).transform(form(rows)).toarray() == expected).all()
 
 
+def test_rows_whose_columns_crowd_together_are_sorted_too():
+    row = {"small": [f"t{k}" for k in range(300)], "large": ["x", "y", "z"]}
+    hasher = sl.FeatureHasher(signed=False, space="per-field", field_bits=[8, "large=26"])
+    matrix = hasher.transform([row])
+    assert matrix.sum() == 303
+    assert (np.diff(matrix.indices) > 0).all()
+
+
 def test_signed_inner_products_are_unbiased_and_unsigned_ones_are_not():
     rows = [[f"w{k}" for k in range(at, at + 40)] for at in (0, 30)]
 

@@ -163,7 +163,7 @@ def _hash_words(data: Array, start: int, end: int, seed: int, out: Described, co
 
 @inline
 def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Which cells are integers of up to 8 bytes, their octave codes, and which are unusual."""
+    """Which cells are integers of up to 16 bytes, their octave codes, and which are unusual."""
     words = load_word(data, starts)
     size = convert(where(lengths > 8, 8, where(lengths < 1, 1, lengths)), np.uint64)
     unused = 64 - (size << 3)
@@ -171,14 +171,13 @@ def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes,
     first = head & 0xFF
     negative = first == MINUS
     unsigned = words ^ convert(where(negative, splat(MINUS ^ ZERO, np.int32, 8), 0), np.uint64)
-    all_digits, value = eight_digits(unsigned, size)
+    leading = where((lengths > 8) & (lengths <= 16), convert(lengths - 8, np.uint64), size)
+    all_digits, value = eight_digits(unsigned, leading)
     padded = (where(negative, head >> 8, head) & 0xFF == ZERO) & (lengths > 1)
-    integer = all_digits & ~padded & (lengths <= 8) & (lengths > convert(negative, np.int32))
+    integer = all_digits & ~padded & (lengths <= 16) & (lengths > convert(negative, np.int32))
 
     # Clearing lower bits keeps float32's rounding from reaching the next power of two.
     octave = (view(convert(value & ~(value >> 8), np.float32), np.int32) >> 23) - 127
-    code = (octave << 16) + (convert(negative, np.int32) << 8) + _OCTAVE
-    code = view(where(value == 0, _ZERO_OCTAVE, code), np.uint32)
 
     lowered = (words | EVERY_BYTE * 0x20) << unused
     is_word = (lowered == _TRUE) | (lowered == _FALSE) | (lowered == _NAN)
@@ -187,9 +186,14 @@ def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes,
     unusual = is_word | ((first <= ord("9")) & punctuated) | ((words << unused) >> 56 <= 32)
     if bits(lengths > 8):
         above_colon = ((words | _HIGH_BITS) - EVERY_BYTE * (ord(":") + 1)) & _HIGH_BITS
-        last = load_word(data, where(lengths > 8, starts + lengths - 8, 0)) >> 56
-        unusual |= (lengths > 8) & ((above_colon << 8 == 0) | (last <= 32))
-    return integer, code, unusual & ~integer
+        last = load_word(data, where(lengths > 8, starts + lengths - 8, 0))
+        unusual |= (lengths > 8) & ((above_colon << 8 == 0) | (last >> 56 <= 32))
+        more_digits, low = eight_digits(last, splat(8, np.uint64, 8))
+        whole = convert(value, np.float64) * 1e8 + convert(low, np.float64)
+        octave = where(lengths > 8, convert(view(whole, np.int64) >> 52, np.int32) - 1023, octave)
+        integer &= more_digits | (lengths <= 8)
+    code = (octave << 16) + (convert(negative, np.int32) << 8) + _OCTAVE
+    return integer, view(where(octave < 0, _ZERO_OCTAVE, code), np.uint32), unusual & ~integer
 
 
 @kernel

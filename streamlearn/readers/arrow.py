@@ -55,6 +55,10 @@ def target_column(array: pa.Array, schema: Schema, name: str) -> Column:
     return as_text(array, schema.scratch, f"{name} text")
 
 
+def _places_in_lists(offsets: Array) -> Array:
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+
+
 def _text_at(values: pa.Array, index: int) -> bytes:
     return as_text(values.slice(index, 1), _NAMING_SCRATCH, "text").text(0)
 
@@ -83,12 +87,14 @@ class TableReader:
         block_cells = schema.block_size // 3
         self.batch_rows = max(1, min(block_cells // max(len(plan.columns), 8), 1 << 15))
 
+    def rows_a_batch(self, rows: int, size: int) -> int:
+        """Fewer than `batch_rows` if so many rows of `size` bytes show long texts or lists."""
+        return max(1, min(self.batch_rows, 3 * self._schema.block_size * rows // max(size, 1)))
+
     def pieces(self, records: pa.RecordBatch, start: Position, bytes_read: int) -> Iterator[Piece]:
-        for at in range(0, records.num_rows, self.batch_rows):
-            part, place = (
-                records.slice(at, self.batch_rows),
-                start._replace(offset=start.offset + at),
-            )
+        step = self.rows_a_batch(records.num_rows, records.nbytes)
+        for at in range(0, records.num_rows, step):
+            part, place = records.slice(at, step), start._replace(offset=start.offset + at)
             yield functools.partial(self._parse, TableOrigin(self._source, part, place, bytes_read))
 
     def _features(
@@ -115,7 +121,7 @@ class TableReader:
                 if offsets is None:
                     describer.describe(values, seed, role, base)
                     continue
-                places = np.arange(len(values)) - np.repeat(offsets[:-1], np.diff(offsets))
+                places = _places_in_lists(offsets) if role == NUMERIC else 0
                 describer.describe(values, seed, int(ROLE_IN_LIST[role]), elements, places)
             except pa.ArrowException as error:
                 raise DataError(

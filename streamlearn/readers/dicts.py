@@ -1,5 +1,6 @@
 """Python dicts, read by writing them as JSON lines so that one parser serves both."""
 
+import contextlib
 import datetime
 import decimal
 import functools
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import rapidjson
 
 from streamlearn.errors import DataError, printable
 from streamlearn.readers.blocks import Block, Piece
@@ -45,12 +47,22 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} has no text that can be hashed")
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+class _QuickEncoder(rapidjson.Encoder):
+    def default(self, value: Any) -> Any:
+        return _plain(value)
+
+
+_encode_quickly = _QuickEncoder(
+    ensure_ascii=False, bytes_mode=rapidjson.BM_NONE, iterable_mode=rapidjson.IM_ONLY_LISTS
+)
 
 
 def to_json(row: Any) -> bytes:
-    try:
-        return _encode(row).encode(errors="surrogateescape")
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
+        return _encode_quickly(row).encode()
+    try:  # a third as fast, but it takes keys that are not strings, and bytes that are not UTF-8
+        text = json.dumps(row, ensure_ascii=False, separators=(",", ":"), default=_plain)
+        return text.encode(errors="surrogateescape")
     except (TypeError, ValueError, RecursionError) as error:
         raise DataError(f"the row {printable(repr(row))} cannot be read: {error}") from None
 

@@ -73,7 +73,8 @@ def read_parquet(
             group, row = group + 1, row + metadata.row_group(group).num_rows
         groups = range(group, metadata.num_row_groups)
         needed = [name for name in reader.needed if name in stored] or stored[:1]
-        size, batch_rows = file.seek(0, 2), max(reader.batch_rows * 3 // 4, 1)
+        size, decoded = file.seek(0, 2), sum(metadata.row_group(g).total_byte_size for g in groups)
+        batch_rows = max(reader.rows_a_batch(metadata.num_rows - row, decoded) * 3 // 4, 1)
         batches = parquet.iter_batches(batch_rows, groups, needed, use_threads=False)
         for number, records in enumerate(batches, 1):
             if number % _BATCHES_A_RELEASE == 0:

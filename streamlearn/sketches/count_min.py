@@ -1,31 +1,34 @@
 """`CountMin`: approximate counts of any number of keys in fixed memory, with the most frequent."""
 
+import functools
+import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamlearn.compiled import Array, inline, kernel, tables
+from streamlearn.compiled import Array, kernel, tables
 from streamlearn.compiled.lanes import convert, splat
 from streamlearn.compiled.memory import store
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, UsageError, whole_number
 from streamlearn.hashing.murmur import load_spans, murmur
+from streamlearn.pipeline import Finish, default_threads, run_steps
 from streamlearn.readers.arrow_values import as_text, presence
 from streamlearn.rows import Spans
-from streamlearn.sketches.counters import add, add_conservatively, estimate_all
+from streamlearn.sketches.counters import LARGEST, add_all, estimates_of
+from streamlearn.sketches.heavy_hitters import HeavyHitters, KeysAt
 from streamlearn.sketches.keys import Key, as_arrow, as_sequence, holds_keys, is_key, key_text
 from streamlearn.storage import archive
 
 FORMAT_VERSION = 1
 _KIND = "Count-Min sketch"
-_LARGEST = 2**63 - 1
-_KEYS_A_PART = 1 << 17
+_KEYS_A_PART = 1 << 16
 _scratch = Scratch()
-_KeysAt = Callable[[list[int]], list[Any]]
 
 
 @kernel
@@ -38,44 +41,6 @@ def _identify(text: Spans, count: int, seed: int, ids: Array) -> None:
         store(ids, at, high << 32 | convert(murmur(text.data, starts, lengths, ~seeds), np.int64))
 
 
-@inline
-def _is_news(seen: Array, key: int) -> bool:
-    """Put the key in an open-addressing set, and say whether it was missing."""
-    at, entry = key & (len(seen) - 1), key | 1
-    while seen[at] != entry:
-        if seen[at] == 0:
-            seen[at] = entry
-            return True
-        at = (at + 1) & (len(seen) - 1)
-    return False
-
-
-@kernel
-def _count(
-    counters: Array,
-    conservative: bool,
-    ids: Array,
-    counts: Array,
-    tracked: Array,
-    bar: int,
-    seen: Array,
-    found: Array,
-) -> int:
-    """Count the keys, and list the untracked ones whose estimate passes the bar."""
-    for key in tracked:
-        _is_news(seen, key)
-    news = 0
-    for i in range(len(ids)):
-        if conservative:
-            estimate = add_conservatively(counters, ids[i], counts[i], _LARGEST)
-        else:
-            estimate = add(counters, ids[i], counts[i], _LARGEST)
-        if estimate > bar and counts[i] and _is_news(seen, ids[i]):
-            found[news] = i
-            news += 1
-    return news
-
-
 def _checked_counts(counts: Any, size: int) -> Array:
     given = np.asarray(1 if counts is None else counts)
     if given.shape not in ((), (size,)):
@@ -84,7 +49,7 @@ def _checked_counts(counts: Any, size: int) -> Array:
         given.dtype.kind == "f" and (given == given // 1).all()
     )
     if not is_whole or (
-        given.size and not 0 <= given.min().item() <= given.max().item() <= _LARGEST
+        given.size and not 0 <= given.min().item() <= given.max().item() <= LARGEST
     ):
         raise DataError("counts must be whole numbers from 0 to 2**63 - 1")
     return np.broadcast_to(given.astype(np.int64), size)
@@ -119,13 +84,12 @@ class CountMin:
         self.conservative = bool(conservative)
         self.track = whole_number("track", track, 1, 10**7)
         self.half_life = (
-            None if half_life is None else whole_number("half_life", half_life, 1, _LARGEST)
+            None if half_life is None else whole_number("half_life", half_life, 1, LARGEST)
         )
         flat = tables.allocate(self.width, self.depth, np.int64, "allow a larger error")
         self._counters = flat.reshape(self.depth, self.width)
         self._total = self._since_ageing = 0
-        self._ids: Array = np.zeros(0, np.int64)  # of the tracked keys
-        self._keys: list[Key] = []
+        self._heavy = HeavyHitters(self._counters, self.track)
         self._waiting: tuple[list[Key], list[int]] = [], []  # single updates, applied in bulk
 
     @classmethod
@@ -147,31 +111,31 @@ class CountMin:
     def error_bound(self) -> float:
         return math.e / self.width * self.total
 
-    def _parts(self, keys: Any) -> Iterator[tuple[Array, Array, _KeysAt]]:
-        """The keys' ids, which of them are not null, and a way back to each key."""
-        chunks = as_arrow(keys)
-        is_plain = chunks is not None and all(holds_keys(chunk.type) for chunk in chunks)
-        is_plain &= not (
-            isinstance(keys, list) and any(c.type == pa.binary() for c in chunks or ())
-        )
-        if not is_plain:
-            keys = keys.to_pylist() if hasattr(keys, "to_pylist") else list(keys)
-            chunks = [pa.array(list(map(key_text, keys)), pa.large_binary())]
-        for chunk in chunks or ():
-            for at in range(0, len(chunk), _KEYS_A_PART):
-                part = chunk.slice(at, _KEYS_A_PART)
-                ids = _scratch.array("ids", np.int64, len(part))
-                _identify(as_text(part, _scratch, "keys"), len(part), self.seed, ids)
+    def _each_part(self, keys: Any, take: Callable[[int, Array, Array, KeysAt], None]) -> None:
+        """Give `take` each part in order: its start, ids, which keys are not null, the keys."""
+        chunks, originals = as_arrow(keys), None
+        mixes_text = isinstance(keys, list) and any(c.type == pa.binary() for c in chunks or ())
+        if chunks is None or mixes_text or not all(holds_keys(chunk.type) for chunk in chunks):
+            originals = keys.to_pylist() if hasattr(keys, "to_pylist") else list(keys)
+            chunks = [pa.array(list(map(key_text, originals)), pa.large_binary())]
 
-                def keys_at(places: list[int], part: pa.Array = part, at: int = at) -> list[Key]:
-                    return [part[i].as_py() if is_plain else keys[at + i] for i in places]
+        def prepare(start: int, part: pa.Array) -> Finish:
+            def keys_at(places: list[int]) -> list[Key]:
+                return [originals[start + i] if originals else part[i].as_py() for i in places]
 
-                yield ids[: len(part)], presence(part), keys_at
+            ids = _scratch.array("ids", np.int64, len(part))
+            _identify(as_text(part, _scratch, "keys"), len(part), self.seed, ids)
+            return functools.partial(take, start, ids[: len(part)], presence(part), keys_at)
+
+        parts = [c.slice(at, _KEYS_A_PART) for c in chunks for at in range(0, len(c), _KEYS_A_PART)]
+        starts = itertools.accumulate(map(len, parts), initial=0)
+        steps = (functools.partial(prepare, *its) for its in zip(starts, parts, strict=False))
+        run_steps(steps, default_threads() if len(parts) > 1 else 0, threading.Event())
 
     def update(self, keys: Any, counts: Any = None) -> None:
         """Count one key, or a list, NumPy or Arrow array of them. Nulls are passed over."""
         if is_key(keys):
-            is_usual = counts is None or (type(counts) is int and 0 <= counts <= _LARGEST)
+            is_usual = counts is None or (type(counts) is int and 0 <= counts <= LARGEST)
             count = (1 if counts is None else counts) if is_usual else _checked_counts(counts, 1)[0]
             self._waiting[0].append(keys)
             self._waiting[1].append(count)
@@ -180,71 +144,55 @@ class CountMin:
             return
         self._catch_up()
         keys = as_sequence(keys, "a key or a sequence of keys")
-        counts, done = _checked_counts(counts, len(keys)), 0
-        for ids, present, keys_at in self._parts(keys):
-            self.update_ids(ids, counts[done : done + len(ids)] * present, keys_at)
-            done += len(ids)
+        counts = _checked_counts(counts, len(keys))
+
+        def take(start: int, ids: Array, present: Array, keys_at: KeysAt) -> None:
+            self.update_ids(ids, counts[start : start + len(ids)] * present, keys_at)
+
+        self._each_part(keys, take)
 
     def _catch_up(self) -> None:
         (keys, counts), self._waiting = self._waiting, ([], [])
         if keys:
             self.update(keys, counts)
 
-    def update_ids(self, ids: Array, counts: Array, keys_at: _KeysAt) -> None:
+    def update_ids(self, ids: Array, counts: Array, keys_at: KeysAt) -> None:
         """Count keys that are hashed already. `keys_at` is asked for the few that get tracked."""
         start = 0
         while start < len(ids):
-            end = min(len(ids), start + (self.half_life or _LARGEST) - self._since_ageing)
-            is_full = len(self._ids) == self.track
-            bar = int(self._estimates(self._ids).min()) if is_full else 0
-            size = 1 << (2 * (len(self._ids) + end - start)).bit_length()
-            seen, found = (
-                _scratch.array("seen", np.int64, size)[:size],
-                np.empty(end - start, np.int64),
-            )
-            seen[:] = 0
-            part = ids[start:end], counts[start:end]
-            news = _count(self._counters, self.conservative, *part, self._ids, bar, seen, found)
-            self._track(ids[start + found[:news]], start + found[:news], keys_at)
-            halves = int((part[1] >> 32).sum()), int((part[1] & 0xFFFFFFFF).sum())  # cannot wrap
-            self._total += (halves[0] << 32) + halves[1]
+            end = min(len(ids), start + (self.half_life or LARGEST) - self._since_ageing)
+            part, bar = counts[start:end], self._heavy.bar()
+            estimates = _scratch.array("estimates", np.int64, len(part))[: len(part)]
+            columns = _scratch.array("columns", np.uint32, len(part))
+            add_all(self._counters, ids[start:end], part, self.conservative, columns, estimates)
+            self._heavy.offer(ids, start + np.flatnonzero((estimates > bar) & (part > 0)), keys_at)
+            self._total += int(part.sum()) if part.max() < 2**32 else sum(part.tolist())
             self._since_ageing += end - start if self.half_life else 0
             if self._since_ageing == self.half_life:
                 self._since_ageing = 0
                 self.age(0.5)
             start = end
 
-    def _estimates(self, ids: Array) -> Array:
-        out = np.empty(len(ids), np.int64)
-        estimate_all(self._counters, ids, out)
-        return out
-
-    def _track(self, ids: Array, places: Array, keys_at: _KeysAt) -> None:
-        """Keep the most frequent among the tracked keys and these new ones."""
-        if len(ids):
-            old, ids = len(self._ids), np.concatenate([self._ids, ids])
-            kept = np.sort(np.argsort(-self._estimates(ids), kind="stable")[: self.track])
-            self._keys = [self._keys[i] for i in kept[kept < old].tolist()]
-            self._keys += keys_at(places[kept[kept >= old] - old].tolist())
-            self._ids = ids[kept]
-
     def estimate(self, keys: Any) -> Any:
         """An int for one key; a NumPy array for many."""
         self._catch_up()
         if is_key(keys):
             return int(self.estimate([keys])[0])
-        parts = self._parts(as_sequence(keys, "a key or a sequence of keys"))
-        found = [self._estimates(ids) * present for ids, present, _ in parts]
-        return np.concatenate([np.zeros(0, np.int64), *found])
+        keys = as_sequence(keys, "a key or a sequence of keys")
+        found = np.empty(len(keys), np.int64)
+
+        def take(start: int, ids: Array, present: Array, keys_at: KeysAt) -> None:
+            found[start : start + len(ids)] = estimates_of(self._counters, ids) * present
+
+        self._each_part(keys, take)
+        return found
 
     def top(self, n: int = 10) -> list[tuple[Key, int]]:
         """The n most frequent keys with their estimates, the most frequent first."""
-        if whole_number("n", n, 0, _LARGEST) > self.track:
+        if whole_number("n", n, 0, LARGEST) > self.track:
             raise UsageError(f"this sketch tracks {self.track:,} keys; make it with track={n}")
         self._catch_up()
-        estimates = self._estimates(self._ids)
-        order = np.lexsort((self._ids, -estimates))[:n].tolist()
-        return [(self._keys[i], int(estimates[i])) for i in order if estimates[i]]
+        return self._heavy.top(n)
 
     def age(self, factor: float = 0.5) -> None:
         """Multiply every count by `factor`, rounding down, so that recent keys weigh more."""
@@ -270,11 +218,11 @@ class CountMin:
     def merge(self, other: "CountMin") -> "CountMin":
         """Add another sketch's counts to this one, which is returned."""
         self._match(other, "merge")
-        self._counters[:] = np.minimum(self._counters, _LARGEST - other._counters) + other._counters
+        self._counters[:] = np.minimum(self._counters, LARGEST - other._counters) + other._counters
         self._total += other._total
         self.conservative |= other.conservative
-        places = np.flatnonzero(~np.isin(other._ids, self._ids))
-        self._track(other._ids[places], places, lambda at: [other._keys[i] for i in at])
+        ids, keys = other._heavy.ids, other._heavy.keys
+        self._heavy.offer(ids, np.arange(len(ids)), lambda places: [keys[i] for i in places])
         return self
 
     def inner_product(self, other: "CountMin") -> int:
@@ -282,7 +230,7 @@ class CountMin:
         self._match(other, "compare")
         if self.conservative or other.conservative:
             raise UsageError("a conservative sketch has no inner product; use conservative=False")
-        exact = np.int64 if self._total * other._total <= _LARGEST else object
+        exact = np.int64 if self._total * other._total <= LARGEST else object
         rows = zip(self._counters, other._counters, strict=True)
         return min(int(a.astype(exact) @ b.astype(exact)) for a, b in rows)
 
@@ -295,7 +243,7 @@ class CountMin:
             else int(key)
             if isinstance(key, numbers.Integral)
             else key
-            for key in self._keys
+            for key in self._heavy.keys
         ]
         meta = {
             "settings": {name: getattr(self, name) for name in names},
@@ -304,18 +252,20 @@ class CountMin:
             "keys": keys,
         }
         archive.write(
-            path, _KIND, FORMAT_VERSION, meta, {"counters": self._counters, "ids": self._ids}
+            path, _KIND, FORMAT_VERSION, meta, {"counters": self._counters, "ids": self._heavy.ids}
         )
 
     @classmethod
     def load(cls, path: archive.FilePath) -> "CountMin":
         def build(file: archive.Archive) -> "CountMin":
             sketch, keys = cls(**file.meta["settings"]), file.meta["keys"]
-            sketch._keys = [bytes.fromhex(key[0]) if isinstance(key, list) else key for key in keys]
-            sketch._ids = np.zeros(len(keys), np.int64)
+            sketch._heavy.keys = [
+                bytes.fromhex(key[0]) if isinstance(key, list) else key for key in keys
+            ]
+            sketch._heavy.ids = np.zeros(len(keys), np.int64)
             sketch._total, sketch._since_ageing = file.meta["total"], file.meta["since_ageing"]
             file.fill("counters", sketch._counters)
-            file.fill("ids", sketch._ids)
+            file.fill("ids", sketch._heavy.ids)
             return sketch
 
         return archive.read(path, _KIND, FORMAT_VERSION, build)

@@ -8,6 +8,7 @@ import numpy as np
 from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.compiled.memory import prefetch
 
+LARGEST = 2**63 - 1
 _GOLDEN, _ODD = 0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D
 _LOW_32 = 0xFFFFFFFF
 
@@ -37,18 +38,6 @@ def least(counters: Array, key: int) -> int:
 
 
 @inline
-def add(counters: Array, key: int, count: int, top: int) -> int:
-    """Add to each of the key's counters, which stop at `top`. Returns the new estimate."""
-    depth, width = counters.shape
-    estimate = top
-    for row in range(depth):
-        at = np.uint64(row), np.uint64(_column(key, row, width))
-        counters[at] = raised = min(counters[at], top - count) + count
-        estimate = min(estimate, raised)
-    return estimate
-
-
-@inline
 def add_conservatively(counters: Array, key: int, count: int, top: int) -> int:
     """Raise the key's counters only as far as its new estimate (Estan and Varghese, 2002)."""
     depth, width = counters.shape
@@ -61,6 +50,31 @@ def add_conservatively(counters: Array, key: int, count: int, top: int) -> int:
 
 
 @kernel
-def estimate_all(counters: Array, keys: Array, out: Array) -> None:
+def add_all(
+    counters: Array, keys: Array, counts: Array, conservative: bool, columns: Array, out: Array
+) -> None:
+    """Count the keys, and write each one's estimate as it was just after. No counter wraps."""
+    depth, width = counters.shape
+    for i in range(len(keys)):
+        out[i] = (
+            add_conservatively(counters, keys[i], counts[i], LARGEST) if conservative else LARGEST
+        )
+    for row in range(0 if conservative else depth):  # a row at a time, so that it stays cached
+        cells = counters[row]
+        for i in range(len(keys)):  # apart, or each load below waits for the last store's address
+            columns[i] = _column(keys[i], row, width)
+        for i in range(len(keys)):
+            cells[columns[i]] = raised = min(cells[columns[i]], LARGEST - counts[i]) + counts[i]
+            out[i] = min(out[i], raised)
+
+
+@kernel
+def _estimate_all(counters: Array, keys: Array, out: Array) -> None:
     for i in range(len(keys)):
         out[i] = least(counters, keys[i])
+
+
+def estimates_of(counters: Array, keys: Array) -> Array:
+    out = np.empty(len(keys), np.int64)
+    _estimate_all(counters, keys, out)
+    return out

@@ -2,18 +2,17 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.memory import load_word
 from streamlearn.errors import DataError, UsageError, whole_number
 from streamlearn.pipeline import Finish, default_threads, run_steps
 from streamlearn.sketches import minima
-from streamlearn.sketches.sets import Hashed, hash_elements, hash_shingles, parts_of
+from streamlearn.sketches.sets import Hashed, parts_of
 
 T = TypeVar("T")
 
@@ -113,21 +112,18 @@ class BBitMinHash:
 
     def _each_part(self, sets: Any, use: Callable[[Array, Array], T]) -> list[T]:
         """What `use` makes of each part's minima (16 bits of each) and its sets' being filled."""
-        length = self.words or self.characters
         results: list[T] = []
 
-        def prepare(part: pa.Array) -> Finish:
-            if length:
-                hashed = hash_shingles(part, self.seed, bool(self.words), length)
-            else:
-                hashed = hash_elements(part, self.seed)
-            found = np.zeros((len(part), self.k), np.uint16)
+        def prepare(part: Callable[[], Hashed]) -> Finish:
+            hashed = part()
+            found = np.zeros((len(hashed.offsets) - 1, self.k), np.uint16)
             _all_minima(hashed, self._table, np.empty(len(self._table), np.uint32), found)
             return functools.partial(results.append, use(found, np.diff(hashed.offsets) > 0))
 
-        steps = (functools.partial(prepare, part) for part in parts_of(sets, bool(length)))
-        is_large = isinstance(sets, list | pa.Array | pa.ChunkedArray) and len(sets) > 100
-        run_steps(steps, default_threads() if is_large else 0, threading.Event())
+        parts = parts_of(sets, self.seed, self.words, self.characters)
+        is_small = isinstance(sets, list) and len(sets) < 100
+        threads = 0 if is_small or isinstance(sets, Iterator) else default_threads()
+        run_steps((functools.partial(prepare, part) for part in parts), threads, threading.Event())
         return results
 
     def signatures(self, sets: Any) -> Signatures:

@@ -1,14 +1,15 @@
 """Sets in any form (tokens, Arrow lists, sparse rows, shingles of text) as element hashes."""
 
-import itertools
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from streamlearn.compiled import Array, kernel
-from streamlearn.compiled.lanes import lane, splat
+from streamlearn.compiled.lanes import bits, lane, splat
+from streamlearn.compiled.memory import PADDING, load
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError
 from streamlearn.hashing.cells import WORDS, Cells, Described, describe_cells
@@ -16,11 +17,12 @@ from streamlearn.hashing.fields import TEXT
 from streamlearn.hashing.murmur import hash_spans, murmur_of_code
 from streamlearn.hashing.numbers import POINT
 from streamlearn.readers.arrow_values import as_text, leaves, presence
+from streamlearn.readers.scanning import append_marks, low_bits
 from streamlearn.rows import Spans
 from streamlearn.sketches.keys import as_arrow, as_sequence, holds_keys, key_text
 
 _BYTES_A_PART = 1 << 20
-_SETS_A_PART = 2048
+_SETS_A_PART, _ITEMS_A_PART = 4096, 1 << 16
 _scratch = Scratch()
 
 
@@ -131,17 +133,67 @@ def _converted(sets: Any, are_texts: bool) -> list[pa.Array]:
     return [pa.array(list(map(_texts_of, sets)), pa.large_list(pa.large_binary()))]
 
 
-def parts_of(sets: Any, are_texts: bool) -> Iterator[pa.Array]:
-    """The sets as Arrow arrays of about a mebibyte. A sparse row is the set of its columns."""
+def _joined(sets: list[Any]) -> bytes | None:
+    """All tokens, each ended by a NUL: four times as fast as Arrow's conversion, for strings."""
+    if not set(map(type, sets)) <= {list, tuple, set, frozenset}:
+        return None
+    try:
+        return "\0".join([*map("\0".join, filter(None, sets)), ""]).encode()
+    except (TypeError, UnicodeError):
+        return None
+
+
+@kernel
+def _split_at_nuls(size: int, count: int, out: Spans) -> bool:
+    """Whether there are exactly `count` tokens."""
+    found = 0
+    for at in range(0, size, 64):
+        ends = bits(load(out.data, at, 64) == 0) & low_bits(size - at)
+        found = append_marks(ends, at + 1, out.starts, found + 1) - 1
+        if found > count:
+            return False
+    out.starts[0] = 0
+    for i in range(count):
+        out.lengths[i] = out.starts[i + 1] - out.starts[i] - 1
+    return True
+
+
+def _hash_joined(sets: list[Any], joined: bytes, seed: int) -> Hashed:
+    data, offsets = _scratch.array("text", np.uint8, len(joined)), np.cumsum([0, *map(len, sets)])
+    data.data[: len(joined)], count = joined, int(offsets[-1])
+    text = Spans.reserve(_scratch, "text", data, count + PADDING)
+    if not _split_at_nuls(len(joined), count, text):  # some token holds a NUL
+        return hash_elements(_converted(sets, are_texts=False)[0], seed)
+    return Hashed(offsets, _hashes(text, count, seed))
+
+
+def _groups(sets: list[Any]) -> Iterator[list[Any]]:
+    """Short runs of a list, each converted while other threads hash the ones before."""
+    at = 0
+    while at < len(sets):
+        sample = [len(its) for its in sets[at : at + 16] if isinstance(its, Sized)]
+        step = min(max(_ITEMS_A_PART * len(sample) // max(sum(sample), 1), 1), _SETS_A_PART)
+        yield sets[at : at + step]
+        at += step
+
+
+def parts_of(
+    sets: Any, seed: int, words: int | None, characters: int | None
+) -> Iterator[Callable[[], Hashed]]:
+    """Each part's hashing, to be called in any thread. A sparse row is the set of its columns."""
     if hasattr(sets, "tocsr"):
         matrix = sets.tocsr() != 0
         sets = pa.LargeListArray.from_arrays(matrix.indptr.astype(np.int64), matrix.indices)
-    sets = as_sequence(sets, "a sequence of texts" if are_texts else "a sequence of sets")
-    # Python's lists are converted a part at a time, while other threads hash the parts before.
-    step = _SETS_A_PART if isinstance(sets, list) else max(len(sets), 1)
-    groups = (
-        sets[at : at + step] if step < len(sets) else sets for at in range(0, len(sets), step)
-    )
-    for chunk in itertools.chain.from_iterable(_converted(group, are_texts) for group in groups):
-        rows = min(max(len(chunk) * _BYTES_A_PART // max(chunk.nbytes, 1), 1), _SETS_A_PART)
-        yield from (chunk.slice(at, rows) for at in range(0, len(chunk), rows))
+    length = words or characters
+    sets = as_sequence(sets, "a sequence of texts" if length else "a sequence of sets")
+    for group in _groups(sets) if isinstance(sets, list) else [sets]:
+        if not length and isinstance(group, list) and (joined := _joined(group)):
+            yield functools.partial(_hash_joined, group, joined, seed)
+            continue
+        for chunk in _converted(group, bool(length)):
+            rows = min(max(len(chunk) * _BYTES_A_PART // max(chunk.nbytes, 1), 1), _SETS_A_PART)
+            for part in (chunk.slice(at, rows) for at in range(0, len(chunk), rows)):
+                if length:
+                    yield functools.partial(hash_shingles, part, seed, bool(words), length)
+                else:
+                    yield functools.partial(hash_elements, part, seed)

@@ -146,4 +146,6 @@ def read(path: FilePath, kind: str, newest: int, build: Callable[[Archive], T]) 
                     "use another copy, or make it again"
                 ) from None
     except OSError as error:
-        raise ModelFileError(f"cannot read the {kind.removeprefix('streamlearn ')} {name}: {error.strerror}") from None
+        raise ModelFileError(
+            f"cannot read the {kind.removeprefix('streamlearn ')} {name}: {error.strerror}"
+        ) from None

@@ -37,6 +37,12 @@ def test_signatures_are_packed_and_agree_with_the_expansion(k, b):
     np.testing.assert_allclose(estimates, (agreement - 2.0**-b) / (1 - 2.0**-b))
 
 
+def test_tokens_may_be_empty_or_hold_any_byte():
+    hasher = sl.BBitMinHash()
+    for sets in [["a\0b", "c"], ["a", "b"]], [[""], [], ["", "é"]]:
+        assert (hasher.signatures(sets) == hasher.signatures(pa.array(sets))).all()
+
+
 def test_the_worked_example():
     assert sl.BBitMinHash(k=3, b=2).columns([12013, 25964, 20191]).tolist() == [1, 4, 11]
 
@@ -50,6 +56,7 @@ def test_every_form_of_sets_gives_one_signature():
     hasher = sl.BBitMinHash(32, 4)
     forms = [
         map(set, sets),
+        [set(map(str, its)) for its in sets],
         [[*map(str, its[::-1]), *its, None] for its in sets],
         [[*map(str, its), None] for its in sets],
         list(map(np.array, sets)),
