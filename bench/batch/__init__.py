@@ -1,0 +1,1 @@
+"""`streamlearn.batch` beside scikit-learn. Run `python -m bench.batch --help`."""
