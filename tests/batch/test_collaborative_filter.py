@@ -98,3 +98,11 @@ def test_problems_are_reported():
         model.fit(NOISY, item_factors=U)
     with pytest.warns(batch.ConvergenceWarning):
         model.fit(NOISY)
+
+
+@pytest.mark.parametrize("solver", ["gd", "minibatch"])
+def test_gradient_descent_comes_close_to_alternation(solver):
+    best = batch.CollaborativeFilter(4, random_state=0).fit(NOISY).cost_history_[-1]
+    settings = {"learning_rate": 0.005, "batch_size": 1000, "max_iter": 300, "tol": 0}
+    model = batch.CollaborativeFilter(4, solver=solver, random_state=0, **settings).fit(NOISY)
+    assert model.cost_history_[-1] == pytest.approx(best, rel=0.05)
