@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from streamlearn.errors import DataError, ModelFileError, StreamlearnError, UsageError
 
 if TYPE_CHECKING:
+    from streamlearn import batch
     from streamlearn.evaluation.metrics import Metrics
     from streamlearn.hasher import FeatureHasher
     from streamlearn.learner import Learner, load
@@ -23,6 +24,7 @@ __all__ = [
     "ModelFileError",
     "StreamlearnError",
     "UsageError",
+    "batch",
     "load",
 ]
 
@@ -38,6 +40,8 @@ _MODULE_OF = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "batch":
+        return importlib.import_module("streamlearn.batch")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'streamlearn' has no attribute '{name}'")
     return getattr(importlib.import_module(f"streamlearn.{_MODULE_OF[name]}"), name)

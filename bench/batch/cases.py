@@ -138,8 +138,8 @@ def kernel_svm(rows: int) -> Contest:
 
 
 def network(rows: int) -> Contest:
-    """A hundred iterations of L-BFGS each."""
-    ours = batch.NeuralNetwork(50, l2=1, max_iter=100, tol=0, random_state=0)
+    """L-BFGS for both. Ours takes twice the iterations, so as to be at least as accurate."""
+    ours = batch.NeuralNetwork(50, l2=1, max_iter=200, tol=0, random_state=0)
     peer = neural_network.MLPClassifier(
         (50,), "logistic", solver="lbfgs", alpha=1, max_iter=100, random_state=0
     )

@@ -4,9 +4,6 @@ Lloyd's iteration with Hamerly's bounds: each row keeps an upper bound on the di
 centroid and a lower bound on that to any other, and is looked at only when the two cross.
 """
 
-# Numba's stubs give intrinsics an argument that callers do not pass.
-# mypy: disable-error-code="call-arg, var-annotated"
-
 import math
 import warnings
 from collections.abc import Iterable

@@ -5,9 +5,6 @@ that equality, so it enters as the augmented Lagrangian term b·r + ρr²/2, whe
 multiplier b is the intercept, which is thus not penalised.
 """
 
-# Numba's stubs give intrinsics an argument that callers do not pass.
-# mypy: disable-error-code="call-arg, var-annotated"
-
 from typing import NamedTuple
 
 import numpy as np

@@ -149,8 +149,10 @@ class Binner(Transformer):
         def edges(feature: slice) -> Array:
             values = np.sort(X[:, feature.start])
             low, high = values[0], values[-1]
-            cuts = low + shares * (high - low) if uniform else np.quantile(values, shares)
-            inner = np.unique(cuts[1:-1])
+            below, past = np.divmod(shares[:-1] * (len(values) - 1), 1)
+            under, over = (values.take(below.astype(int) + k, mode="clip") for k in (0, 1))
+            cuts = low + shares[:-1] * (high - low) if uniform else under + past * (over - under)
+            inner = np.unique(cuts[1:])
             if len(inner) and inner[0] == low < high:  # many ties at the least value: its own bin
                 inner = np.unique(np.r_[values[values.searchsorted(low, "right")], inner[1:]])
             return np.r_[low, inner[inner > low], high]

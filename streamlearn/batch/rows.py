@@ -1,8 +1,5 @@
 """Dense and sparse rows behind the same three operations, for the kernels of linear models."""
 
-# Numba's stubs give intrinsics an argument that callers do not pass.
-# mypy: disable-error-code="call-arg, var-annotated"
-
 from typing import Any, NamedTuple
 
 import numpy as np

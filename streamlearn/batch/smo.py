@@ -5,9 +5,6 @@ most, (gᵢ − gⱼ)² / (Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ). The compiled loop re
 is not cached, so one solver serves every kernel function.
 """
 
-# Numba's stubs give intrinsics an argument that callers do not pass.
-# mypy: disable-error-code="call-arg, var-annotated"
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

@@ -12,6 +12,8 @@ from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
 
 _MOST_SLOTS = 1 << 32
+# Huge pages spare TLB misses, but a few rows would make all of a larger table resident.
+_MOST_HUGE_BYTES = 3 << 29
 _ROWS_A_PART = 1 << 16
 
 
@@ -33,8 +35,9 @@ def allocate(slots: int, width: int, dtype: type[np.number[Any]], remedy: str) -
     if slots <= _MOST_SLOTS and size <= _available_bytes():
         with contextlib.suppress(OSError):
             memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-            with contextlib.suppress(OSError, AttributeError):  # huge pages spare TLB misses
-                memory.madvise(mmap.MADV_HUGEPAGE)
+            if size <= _MOST_HUGE_BYTES:
+                with contextlib.suppress(OSError, AttributeError):
+                    memory.madvise(mmap.MADV_HUGEPAGE)
             return np.frombuffer(memory, dtype)
     raise UsageError(
         f"a table of {slots:,} slots needs {size / 2**30:.1f} GiB, more memory than is available; "

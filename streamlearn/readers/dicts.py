@@ -59,7 +59,7 @@ _encode_quickly = _QuickEncoder(
 
 def to_json(row: Any) -> bytes:
     with contextlib.suppress(TypeError, ValueError, RecursionError):
-        return _encode_quickly(row).encode()
+        return (_encode_quickly(row) or "").encode()
     try:  # a third as fast, but it takes keys that are not strings, and bytes that are not UTF-8
         text = json.dumps(row, ensure_ascii=False, separators=(",", ":"), default=_plain)
         return text.encode(errors="surrogateescape")

@@ -14,6 +14,7 @@ from streamlearn.readers.schema import Schema
 from streamlearn.rows import Position
 
 _SMALL_DICTIONARY_BYTES = 1 << 18
+_LARGE_GROUP_ROWS = 4096  # a dictionary ends a batch with its row group, so small ones use none
 _READ_BYTES = 1 << 16
 _BATCHES_A_RELEASE = 8  # freed pages would otherwise pile up in each thread's heap
 
@@ -25,7 +26,7 @@ def column_names(file: Any) -> list[str]:
 
 def _few_valued_columns(metadata: pq.FileMetaData) -> list[str]:
     """Text columns that are faster to read as dictionaries; one with many values is slower."""
-    if not metadata.num_row_groups:
+    if metadata.num_rows < _LARGE_GROUP_ROWS * max(metadata.num_row_groups, 1):
         return []
     group = metadata.row_group(0)
     return [
