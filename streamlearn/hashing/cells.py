@@ -249,7 +249,7 @@ def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[i
 
 
 @kernel
-def emit_rows(
+def _emit_rows(
     cells: Described, fields: Array, ends: Array, rows: int, out: Features, faults: Array
 ) -> None:
     """Turn cells that lie row after row, row r ending at ends[r], into features."""
@@ -262,3 +262,21 @@ def emit_rows(
         start = ends[row]
         out.offsets[row + 1] = n
         faults[row] = faults[row] or worst
+
+
+def hash_rows(
+    cells: Cells,
+    fields: Array,
+    ends: Array,
+    faults: Array,
+    point_byte: int,
+    text_bytes: int,
+    scratch: Scratch,
+) -> tuple[Features, Callable[[], list[Source]]]:
+    """The features of cells that lie row after row, and the way back to the cells."""
+    count = int(ends[-1]) if len(ends) else 0
+    described = Described.reserve(scratch, "cells", count, text_bytes)
+    words = describe_cells(cells, count, point_byte, described, 0, 0)
+    features = Features.reserve(scratch, "batch", len(ends), 2 * count + words)
+    _emit_rows(described, fields, ends, len(ends), features, faults)
+    return features, lambda: [described.source(fields[:count], 0, count, cells.text.text)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, helper, inline, int64, kernel
-from streamlearn.hashing.cells import Cells, Described, describe_cells, emit_rows
+from streamlearn.hashing.cells import Cells, hash_rows
 from streamlearn.hashing.fields import NUMERIC, TEXT
 from streamlearn.hashing.numbers import POINT, trim
 from streamlearn.hashing.repeats import merge_repeats
@@ -15,7 +15,7 @@ from streamlearn.readers.records import Dialect, Records, split_records
 from streamlearn.readers.scanning import QUOTE, RETURN
 from streamlearn.readers.schema import ColumnPlan, Schema
 from streamlearn.readers.targets import RowSpans, clear_row, read_targets, set_span
-from streamlearn.rows import OTHER_HEADER, WRONG_WIDTH, Batch, Features, Spans
+from streamlearn.rows import OTHER_HEADER, WRONG_WIDTH, Batch, Spans
 
 _REPEATED_HEADER = -1
 # Names are compared without case, quotes, white space and the bytes of a byte-order mark.
@@ -153,10 +153,10 @@ class DelimitedParser(Parser):
             fields, seeds, roles = self._tiled = self._tile(count * 5 // 4 // len(plan.fields))
 
         has_words = bool((self._roles >= TEXT).any())
-        cells = Described.reserve(scratch, "cells", count, block.size * has_words)
-        words = describe_cells(Cells(text, seeds, roles), count, self._point_byte, cells, 0, 0)
-        features = Features.reserve(scratch, "batch", size, 2 * count + words)
-        emit_rows(cells, fields, ends, size, features, rows.faults)
+        cells, text_bytes = Cells(text, seeds, roles), block.size * has_words
+        features, sources = hash_rows(
+            cells, fields, ends[:size], rows.faults, self._point_byte, text_bytes, scratch
+        )
         has_values = (
             has_words and merge_repeats(features, size, scratch)
         ) or NUMERIC in self._roles
@@ -166,13 +166,4 @@ class DelimitedParser(Parser):
         )
         tags = rows.tags if plan.tag >= 0 else None
         origin = TextOrigin(block, rows.lines, size)
-        return Batch(
-            size,
-            features,
-            schema.columns,
-            targets,
-            tags,
-            origin,
-            has_values,
-            lambda: [cells.source(fields[:count], 0, count, text.text)],
-        )
+        return Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)

@@ -7,7 +7,7 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.hashing import fields as roles
-from streamlearn.hashing.cells import Cells, Described, describe_cells, emit_rows
+from streamlearn.hashing.cells import Cells, hash_rows
 from streamlearn.hashing.numbers import POINT
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.readers.blocks import Block, Parser, TextOrigin
@@ -16,7 +16,7 @@ from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, nam
 from streamlearn.readers.scanning import NEWLINE, QUOTE
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column, RowSpans, clear_row, read_targets, set_span
-from streamlearn.rows import BAD_JSON, DEEP_JSON, REPEATED_KEY, Batch, Features, Spans
+from streamlearn.rows import BAD_JSON, DEEP_JSON, REPEATED_KEY, Batch, Spans
 
 _OPEN_OBJECT, _OPEN_ARRAY, _CLOSE_OBJECT, _CLOSE_ARRAY, _COMMA, _COLON = b"{[}],:"
 _SORT_GAPS = np.array([44842, 8858, 1750, 301, 57, 10, 4, 1])
@@ -221,26 +221,12 @@ class JsonParser(Parser):
             block.data, lambda names: _parse(block.size, block.spill, names, stack, leaves, out)
         )
         count = int(ends[size - 1]) if size else 0
-        described = Described.reserve(
-            scratch,
-            "cells",
-            count,
-            block.size * bool(schema.settings.text or schema.settings.minhash),
+        text_bytes = block.size * bool(schema.settings.text or schema.settings.minhash)
+        features, sources = hash_rows(
+            cells, fields, ends[:size], rows.faults, POINT, text_bytes, scratch
         )
-        words = describe_cells(cells, count, POINT, described, 0, 0)
-        features = Features.reserve(scratch, "batch", size, 2 * count + words)
-        emit_rows(described, fields, ends, size, features, rows.faults)
         has_values = merge_repeats(features, size, scratch) or bool(schema.settings.numeric)
         labels = rows.labels if labels is None else labels
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
         tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)
-        return Batch(
-            size,
-            features,
-            schema.columns,
-            targets,
-            tags,
-            origin,
-            has_values,
-            lambda: [described.source(fields[:count], 0, count, cells.text.text)],
-        )
+        return Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)

@@ -1,6 +1,7 @@
 """The files that a run writes row by row: predictions and rejects."""
 
 import contextlib
+import fcntl
 import os
 import select
 import stat
@@ -51,11 +52,21 @@ class LineFile:
         self._fd = _INHERITED.get(path) or os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
         self._is_regular = stat.S_ISREG(os.fstat(self._fd).st_mode)
         if self._is_own:
+            self._claim()
             if keep == APPEND:
                 with open(path, "rb") as file:
                     start = file.seek(max(os.path.getsize(path) - (1 << 20), 0))
                     keep = start + file.read().rfind(b"\n") + 1
             self._cut_to(keep)
+
+    def _claim(self) -> None:
+        """Two runs of one command, as from overlapping cron jobs, would mix their lines."""
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise DataError(f"another run is writing {self.name}; wait for it, or stop it") from None
+        except OSError:  # this file system has no locks
+            pass
 
     def _cut_to(self, size: int) -> None:
         os.ftruncate(self._fd, size)

@@ -8,7 +8,7 @@ import pytest
 
 import streamlearn as sl
 from bench.faults.live import Live
-from tests.running.support import SMALL, capped, model_bytes, rows
+from tests.running.support import SMALL, capped, lines_in, model_bytes, rows
 from tests.support import ENVIRONMENT, run
 
 PACKED = gzip.compress(rows(0, 100_000), 1)
@@ -89,3 +89,12 @@ def test_rejects_sent_to_stderr_do_not_empty_its_file(here):
     with open("messages", "ab") as messages, Live(*command, stderr=messages) as live:
         live.end()
     assert {"earlier", "bad"} <= {*(here / "messages").read_text().splitlines()}
+
+
+def test_a_second_run_cannot_write_the_predictions_of_a_running_one(here):
+    with Live("train", *SMALL, "-p", "p.txt") as live:
+        live.send(rows(0, 5))
+        live.wait_for(lambda: lines_in(here / "p.txt") == 5)
+        done = run("train", *SMALL, "-p", "p.txt", stdin=rows(0, 9), status=1)
+    assert "another run is writing p.txt" in done.stderr
+    assert lines_in(here / "p.txt") == 5

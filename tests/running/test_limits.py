@@ -31,3 +31,19 @@ def test_the_line_limit_is_exact():
 def test_a_table_beyond_a_memory_cap_is_refused(here):
     done = run("train", "log.vw", "--bits", 26, status=2, **CAP)
     assert "needs 2.0 GiB" in done.stderr and "lower --bits" in done.stderr
+
+
+def test_too_many_columns_are_refused_under_a_memory_cap():
+    width = limits.COLUMNS + 1
+    table = "click," + ",".join(f"f{k}" for k in range(1, width)) + "\n" + "1," * (width - 1) + "1\n"
+    done = run("train", *SMALL, stdin=table, status=1, **CAP)
+    assert "100,001 columns; the limit is 100,000" in done.stderr
+
+
+def test_endless_depth_and_endless_crosses_are_bad_rows_under_a_memory_cap():
+    deep = '{"click":1,"a":' + "[" * 5_000_000 + "\n"
+    done = run("train", *SMALL, stdin='{"click":1,"a":1}\n{"click":0,"a":2}\n' + deep, **CAP)
+    assert "line 3: the JSON is nested more than 64 deep" in done.stderr
+    wide = "1 |a " + " ".join(f"w{k}" for k in range(500_000)) + "\n"
+    done = run("train", *SMALL, "--cross", "a:a:a", stdin="1 |a x\n0 |a y\n" + wide, **CAP)
+    assert "line 3: crosses give over 1,048,576 features" in done.stderr

@@ -11,7 +11,7 @@ import numpy as np
 from streamlearn.compiled import Array, float32, float64, inline, int64, method
 from streamlearn.compiled.memory import prefetch
 from streamlearn.hashing.spaces import INTERCEPT
-from streamlearn.learning.losses import Loss
+from streamlearn.learning.losses import Loss, slope
 
 LARGEST_GRADIENT = float32(1e15)  # so that sums of squares stay finite in float32
 
@@ -124,6 +124,18 @@ def step_each(optimizer: Optimizer, state: State, row: Row, slope: float) -> Non
     for i in range(row.start, row.end):
         fetch_ahead(optimizer, state, row, i, 1)
         step(optimizer, state, int64(row.slots[i]), slope * row.values[i], True)
+
+
+@inline
+def descend(
+    optimizer: Optimizer, loss: Loss, state: State, row: Row, label: float, weight: float
+) -> float:
+    """All of `learn`, for an optimizer that has only a `step` in float32."""
+    before = linear_score(optimizer, state, row)
+    downhill = float32(weight * slope(loss, before, label))
+    if downhill:
+        step_each(optimizer, state, row, downhill)
+    return before
 
 
 @inline

@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32
-from streamlearn.learning.losses import Loss, slope
+from streamlearn.learning.losses import Loss
 from streamlearn.learning.optimizers.contract import (
     LARGEST_GRADIENT,
     Recipe,
     Row,
     State,
     clip,
+    descend,
     linear_parts,
     linear_score,
     shrink,
-    step_each,
 )
 
 
@@ -54,11 +54,7 @@ class Ftrl(NamedTuple):
         return linear_parts(self, state, row, parts)
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
-        score = linear_score(self, state, row)
-        downhill = float32(weight * slope(loss, score, label))
-        if downhill:
-            step_each(self, state, row, downhill)
-        return score
+        return descend(self, loss, state, row, label, weight)
 
 
 RECIPE = Recipe(Ftrl, np.float32)

@@ -71,7 +71,7 @@ def _score(optimizer: "Normalized", state: State, row: Row) -> float:
 
 
 class Normalized(NamedTuple):
-    learning_rate: float = 0.5
+    learning_rate: float = 0.2
     l1: float = 0.0
     l2: float = 0.0
     follows_label_scale: bool = False
