@@ -1,19 +1,22 @@
 """`FeatureHasher`: rows as sparse matrices, with the learner's own slots and signs."""
 
+import functools
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.errors import UsageError, listing
+from streamlearn.errors import DataError, UsageError, listing, printable
 from streamlearn.hashing.fields import fold
 from streamlearn.hashing.sorting import sorted_rows
+from streamlearn.hashing.spaces import Space
 from streamlearn.layout import Layout
 from streamlearn.learning.encoder import Encoder
-from streamlearn.readers.schema import Purpose, Schema
+from streamlearn.parameters import Parameters
+from streamlearn.readers.schema import SURE_LABEL_NAMES, Purpose, Schema
 from streamlearn.rows import Batch
 from streamlearn.running.scan import Scan
 from streamlearn.settings import LEARNING, Settings, option
@@ -27,23 +30,35 @@ _MOST_COLUMNS = 2**31 - 1
 class RowHasher:
     """Turns batches into CSR matrices. Column j is the learner's j-th slot for features."""
 
-    def __init__(self, changes: Mapping[str, Any]) -> None:
-        self.settings = Settings().updated(changes)
+    def __init__(
+        self, changes: Mapping[str, Any], ranges: Sequence[tuple[str, int, int]] = ()
+    ) -> None:
+        self.settings, self._changes = Settings().updated(changes), changes
         for name in {"min_count", *self.settings.of_groups(LEARNING)} & changes.keys():
             raise UsageError(f"{option(name)} belongs to learning, not to hashing; leave it out")
         self.settings = self.settings.updated({"loss": "squared"})  # any number can be a label
-        self.encoder, self.scratch = Encoder(self.settings), Scratch()
+        self.encoder, self.scratch = Encoder(self.settings, Space(self.settings, ranges)), Scratch()
         self.layout = Layout(
             label=None if self.settings.label is None else fold(self.settings.label)
         )
         self.is_fixed = False  # if so, a field without a range gets none
 
-    def schema(self, has_labels: bool) -> Schema:
+    def __reduce__(self) -> Any:
+        ranges = [(name, *its) for name, its in self.encoder.space.ranges.items()]
+        return (
+            RowHasher,
+            (self._changes, ranges),
+            {"layout": self.layout, "is_fixed": self.is_fixed},
+        )
+
+    def schema(self, reads_labels: bool, labelled: bool) -> Schema:
         settings, space = self.settings, self.encoder.space
         if space.per_field and not self.is_fixed:
             settings = settings.updated({"threads": 1})  # ranges are given in the order of the rows
-        return Schema(
-            settings, self.layout, space.ranges, Purpose.TRAIN, not has_labels, self.scratch
+        schema = functools.partial(Schema, settings, self.layout, space.ranges, Purpose.TRAIN)
+        # Without a label, headerless columns keep the names that they have beside one: c1, c2, ...
+        return schema(
+            not reads_labels, self.scratch, finds_label=labelled, first_column=1 - labelled
         )
 
     def _check_size(self, slots: int) -> None:
@@ -85,16 +100,20 @@ def _as_rows(data: Any) -> Any:
 
     from streamlearn.sketches.keys import as_arrow
 
+    firsts = (row[0] for row in data if isinstance(row, list | tuple) and row)
+    if isinstance(data, list) and isinstance(next(firsts, None), list | tuple):
+        raise DataError("give (name, value) pairs as dicts, and name those fields in numeric=")
     chunks = as_arrow(data)
     if chunks is None:
         return ({_TOKENS: tokens} for tokens in data)
     return pa.table({_TOKENS: pa.chunked_array(chunks)})
 
 
-class FeatureHasher:
+class FeatureHasher(Parameters):
     """Hashes tables, files, dicts or lists of tokens into a CSR matrix of float32.
 
-    Other keywords are the learner's column and feature settings, such as `crosses` or `text`.
+    The column that the learner would take for the label is left out, unless `labelled` is False or
+    `fit` is given y. Other keywords are the learner's column and feature settings, such as `text`.
     With `space="per-field"`, the rows of `fit`, or else of the first `transform`, fix the fields.
 
     >>> FeatureHasher(bits=10).transform([{"site": "a", "ad": "b"}, {"site": "c"}]).getnnz(axis=1)
@@ -102,27 +121,29 @@ class FeatureHasher:
     """
 
     def __init__(
-        self, bits: int = 22, signed: bool = True, space: str = "shared", **settings: Any
+        self,
+        bits: int = 22,
+        signed: bool = True,
+        space: str = "shared",
+        labelled: bool = True,
+        **settings: Any,
     ) -> None:
-        self._changes = {
-            "bits": bits,
-            "signed": signed,
-            "hash_space": space,
-            "strict": True,
-            **settings,
-        }
-        self._hasher = RowHasher(self._changes)
+        common = {"bits": bits, "signed": signed}
+        self._parameters = {**common, "space": space, "labelled": labelled, **settings}
+        self._changes = {**common, "hash_space": space, "strict": True, **settings}
+        self._hasher, self._labelled = RowHasher(self._changes), labelled
 
     @property
     def dimension(self) -> int:
         return self._hasher.encoder.space.dimension
 
     def fit(self, data: Any, y: Any = None) -> "FeatureHasher":
-        self.fit_transform(data)
+        self.fit_transform(data, y)
         return self
 
     def fit_transform(self, data: Any, y: Any = None) -> Any:
         self._hasher = RowHasher(self._changes)
+        self._labelled = self._parameters["labelled"] and y is None
         return self.transform(data)
 
     def transform(self, data: Any) -> Any:
@@ -133,10 +154,16 @@ class FeatureHasher:
             part = hasher.matrix(batch)
             return lambda end: parts.append(part)
 
-        scan = Scan(hasher.schema(has_labels=False), prepare)
+        known_label = hasher.layout.label
+        scan = Scan(hasher.schema(False, self._labelled), prepare)
         scan.read_data(_as_rows(data))
         scan.check_outcome()
         hasher.is_fixed |= scan.tally.rows > 0
+        if (label := hasher.layout.label) not in (known_label, *SURE_LABEL_NAMES):
+            log.warning(
+                f"'{printable(label or '')}' was taken for the label and left out; "
+                "pass labelled=False to keep it, or name it with label="
+            )
         space = hasher.encoder.space
         if space.per_field and (new := scan.schema.feature_fields() - {*space.ranges}):
             log.warning(f"these fields have no range, and give no columns: {listing(sorted(new))}")

@@ -1,4 +1,5 @@
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,8 @@ import pyarrow as pa
 import pytest
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
 import streamlearn as sl
 from data_gen import Log, write
@@ -73,11 +76,38 @@ def test_per_field_columns_stay_as_the_first_rows_fixed_them(caplog):
     assert "new" in caplog.text
 
 
+def test_the_label_is_left_out_as_the_learner_leaves_it(caplog):
+    def hashed(text, **options):
+        return sl.FeatureHasher(**options).transform(io.StringIO(text)).indices.tolist()
+
+    assert hashed("1,a,b\n0,c,d\n") == hashed("a,b\nc,d\n", labelled=False, header=False)
+    assert "'c0' was taken for the label" in caplog.text
+    rows = [{"x": "a", "target": "spam"}]
+    assert sl.FeatureHasher().transform(rows).nnz == 1
+    assert sl.FeatureHasher().fit(rows, [1]).transform(rows).nnz == 2
+
+
+def test_the_hashers_work_in_scikit_learn_and_survive_pickling():
+    sets, labels = [[f"w{k % 2}", f"n{k}"] for k in range(40)], [k % 2 for k in range(40)]
+    for hasher, grid in (
+        (sl.FeatureHasher(8), {"bits": [6, 9]}),
+        (sl.BBitMinHash(16), {"b": [2, 4]}),
+    ):
+        pipeline = Pipeline([("hash", hasher), ("model", LogisticRegression())])
+        search = GridSearchCV(pipeline, {f"hash__{name}": its for name, its in grid.items()}, cv=2)
+        assert search.fit(sets, labels).best_score_ > 0.8
+    fitted = sl.FeatureHasher(space="per-field", field_bits=4).fit([{"a": "x"}, {"b": "y"}])
+    copy = pickle.loads(pickle.dumps(fitted))
+    assert (copy.transform([{"b": "y"}]) != fitted.transform([{"b": "y"}])).nnz == 0
+
+
 def test_bad_rows_and_learning_settings_are_refused():
     with pytest.raises(sl.DataError, match="line 2"):
         sl.FeatureHasher(numeric="x").transform([{"x": 1}, {"x": "many"}])
     with pytest.raises(sl.UsageError, match="--min-count belongs to learning"):
         sl.FeatureHasher(min_count=2)
+    with pytest.raises(sl.DataError, match="as dicts"):
+        sl.FeatureHasher().transform([[("a", 2.0), ("b", 3.0)]])
 
 
 def written(*options, **how):

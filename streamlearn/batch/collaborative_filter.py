@@ -191,6 +191,8 @@ class CollaborativeFilter(Optimized, Regressor):
         fixed and learns the other side.
         """
         ratings = read_ratings(X, y)
+        if y is not None:
+            self._remember_names(X)
         users, items, values, self.users_, self.items_ = ratings
         self._rated = _grouped(users, items, values, len(self.users_))
         counts = np.bincount(items, minlength=len(self.items_))
@@ -215,6 +217,7 @@ class CollaborativeFilter(Optimized, Regressor):
     def predict(self, X: Data) -> Array:
         """Rate (user, item) pairs: the item's mean for a new user, `mean_` for a new item."""
         self._require_fitted()
+        self._check_names(X)
         users, items = map(positions, (self.users_, self.items_), id_pairs(X))
         predicted = np.where(items >= 0, self.item_means_[items], self.mean_)
         known = (users >= 0) & (items >= 0)

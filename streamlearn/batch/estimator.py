@@ -78,9 +78,17 @@ class Estimator:
         """Check X, and remember its columns."""
         rows = inputs.matrix(X, self._takes_sparse())
         self.n_features_in_: int = rows.shape[1]
+        self._remember_names(X)
+        return rows
+
+    def _remember_names(self, X: Data) -> None:
         if names := _column_names(X):
             self.feature_names_in_ = np.array(names, object)
-        return rows
+
+    def _check_names(self, X: Data) -> None:
+        names, known = _column_names(X), list(getattr(self, "feature_names_in_", []))
+        if names and known and names != known:
+            raise DataError(f"X has the columns {listing(names)}; fit had {listing(known)}")
 
     def _rows(self, X: Data) -> Matrix:
         """Check X, and that its columns are those of training."""
@@ -91,9 +99,7 @@ class Estimator:
                 f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        names, known = _column_names(X), list(getattr(self, "feature_names_in_", []))
-        if names and known and names != known:
-            raise DataError(f"X has the columns {listing(names)}; fit had {listing(known)}")
+        self._check_names(X)
         return rows
 
 

@@ -27,6 +27,8 @@ def floats(values: Data, name: str) -> Array:
     if scipy.sparse.issparse(values):
         raise DataError(f"{name} is sparse, and this needs dense input; use {name}.toarray()")
     try:
+        if np.ma.is_masked(values):
+            values = values.astype(float).filled(np.nan)
         return np.asarray(_real(np.asarray(values)), np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold real numbers in rows of one length: {error}") from None
@@ -74,6 +76,8 @@ def column(y: Data, rows: int | None = None, name: str = "y") -> Array:
     """One value of any type for each row, none of them missing."""
     if y is None:
         raise DataError(f"{name} is required")
+    if np.ma.is_masked(y):
+        raise DataError(f"{name} has masked values; fill or drop them")
     values = np.asarray(y)
     if values.dtype.kind == "U" and not isinstance(y, np.ndarray):
         _require_present(np.asarray(y, object), name)  # among strings, NumPy turns NaN into "nan"

@@ -51,6 +51,11 @@ def read_ratings(X: Data, y: Data = None) -> Ratings:
             np.unique(ids, return_inverse=True) for ids in id_pairs(X)
         )
         return Ratings(users, items, inputs.targets(y, len(users)), user_ids, item_ids)
+    if hasattr(X, "columns") and len(X.columns) == 3:
+        raise DataError(
+            "X looks like rows of user, item and rating; pass the first two columns as X and the "
+            "ratings as y, or X.to_numpy() if it is a matrix of three items"
+        )
     table: Matrix = X.tocoo() if scipy.sparse.issparse(X) else inputs.floats(X, "X")
     if table.ndim != 2:
         raise DataError(f"X must be a users × items matrix, but has shape {table.shape}")

@@ -15,7 +15,7 @@ from streamlearn.batch.inputs import Data, Matrix, Seed
 from streamlearn.batch.moments import mean_and_variance
 from streamlearn.batch.threads import chunk_rows, map_chunks
 from streamlearn.compiled import Array, kernel
-from streamlearn.errors import DataError
+from streamlearn.errors import DataError, UsageError
 
 KERNELS = ("linear", "gaussian", "polynomial", "string", "chi2", "intersection")
 _SYNONYMS = {"rbf": "gaussian", "poly": "polynomial"}  # scikit-learn's names
@@ -148,7 +148,7 @@ class Kernelized(Estimator):
     kernel: str | Callable[[Any, Any], Any] = "gaussian"
     sigma: float | None = None  # None: σ² is half the features' total variance
     degree: int = 3
-    gamma: float = 1.0
+    gamma: float | None = None  # 1/2σ² for the Gaussian kernel; for others None means 1
     coef0: float = 1.0
     substring_length: int = 3
 
@@ -167,7 +167,11 @@ class Kernelized(Estimator):
         if self._on_text:
             return _texts(X)
         X = super()._training_rows(X)
-        if name == "gaussian" and self.sigma is None:
+        if name == "gaussian" and self.gamma is not None:
+            if self.sigma is not None:
+                raise UsageError("gamma is 1/(2·sigma²) for this kernel; give only one of them")
+            self.sigma_ = (2 * inputs.positive("gamma", self.gamma)) ** -0.5
+        elif name == "gaussian" and self.sigma is None:
             self.sigma_ = math.sqrt(mean_and_variance(X)[1].sum() / 2) or 1.0
         elif name == "gaussian":
             self.sigma_ = inputs.positive("sigma", self.sigma)
@@ -180,7 +184,7 @@ class Kernelized(Estimator):
     def _similarity_to(self, landmarks: Array) -> Similarity:
         if callable(self.kernel):
             return _Custom(landmarks, self.kernel)
-        gamma = inputs.positive("gamma", self.gamma)
+        gamma = 1.0 if self.gamma is None else inputs.positive("gamma", self.gamma)
         match self._kernel_name():
             case "linear":
                 return _Polynomial(landmarks, 1.0, 0.0, 1)

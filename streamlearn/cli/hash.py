@@ -42,10 +42,7 @@ def hash_rows(
     session = Session(inputs, follow=False, quiet=quiet)
     session.check_outputs({"stdout": "-", "--rejects": rejects}, None)
     hasher = RowHasher(options.given_settings(settings))
-    schema, lost = hasher.schema(has_labels=not no_label), {"label": 0, "weight": 0}
-    schema.first_column = int(
-        no_label
-    )  # so that headerless columns keep the names they have beside a label
+    schema, lost = hasher.schema(not no_label, not no_label), {"label": 0, "weight": 0}
 
     def prepare(batch: "Batch") -> Callable[[int], None]:
         matrix, targets, rows = hasher.matrix(batch), batch.targets, slice(0, batch.size)
@@ -69,9 +66,9 @@ def hash_rows(
     if lost["label"] and lost["label"] == scan.tally.rows:
         raise DataError("no row has a label; name it with --label, or pass --no-label")
     if lost["label"]:
-        log.warning(
-            f"left out {lost['label']:,} rows that have no label; --no-label writes 0 for them"
-        )
+        log.warning(f"left out {lost['label']:,} rows that have no label")
+    if hasher.layout.label_guessed and not hasher.layout.has_header and hasher.layout.columns:
+        log.info("the first column was taken for the label; if there is none, pass --no-label")
     if lost["weight"]:
         log.warning(f"{lost['weight']:,} rows have a weight or base, which libsvm cannot hold")
     return status

@@ -157,8 +157,9 @@ class Session:
         """Run to the end. Returns the exit status: 0, or 128 + n if signal n cut the run short."""
         run, predicting = self.run, self.run.schema.purpose is Purpose.PREDICT
         if not self._quiet and not (predicting and sys.stdout.isatty()):
+            has_loss = isinstance(run, Run) and not predicting
             sizes = [input.size for input in self.inputs]
-            run.between_batches.append(Progress(run, self._console, sizes, not predicting).update)
+            run.between_batches.append(Progress(run, self._console, sizes, has_loss).update)
         self._catch_signals()
         try:
             completed = run.read(pieces)

@@ -38,7 +38,7 @@ def _plain(value: Any) -> Any:
         return value.total_seconds()
     if isinstance(value, np.generic | decimal.Decimal | uuid.UUID | datetime.date | datetime.time):
         return str(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) or (type(value).__name__ == "Series" and hasattr(value, "keys")):
         return dict(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)

@@ -226,7 +226,7 @@ class JsonParser(Parser):
             cells, fields, ends[:size], rows.faults, POINT, text_bytes, scratch
         )
         has_values = merge_repeats(features, size, scratch) or bool(schema.settings.numeric)
-        labels = rows.labels if labels is None else labels
+        labels = rows.labels if schema.reads_labels else labels
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
         tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)
         return Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)

@@ -21,8 +21,8 @@ from streamlearn.settings import WILDCARD, Settings, option
 
 log = logging.getLogger("streamlearn")
 
-_SURE_LABEL_NAMES = ("label", "click", "clicked", "is_click")
-LABEL_NAMES = (*_SURE_LABEL_NAMES, "target", "y")
+SURE_LABEL_NAMES = ("label", "click", "clicked", "is_click")
+LABEL_NAMES = (*SURE_LABEL_NAMES, "target", "y")
 _ROLE_OF_SETTING = {
     "label": roles.LABEL,
     "weight": roles.WEIGHT,
@@ -65,6 +65,7 @@ class Schema:
     scratch: Scratch = field(default_factory=Scratch)
     given_labels: Callable[[int, int], Spans | Array | None] | None = None  # by first row and count
     later_columns: Callable[[], Iterable[str]] = tuple  # of inputs that are not open yet
+    finds_label: bool = False  # to leave it out, though labels are not read
     keeps_text: bool = False  # every batch can name its features
     counted: tuple[str, ...] | None = None  # read only these fields (all, if empty), as they are
     first_column: int = 0  # the number in the name of a headerless table's first column
@@ -74,7 +75,7 @@ class Schema:
         self.columns = Fields(seed, self._column_role, folds=True, sets=sets)
         self.namespaces = Fields(seed, self._namespace_role, folds=False, sets=sets)
         self._is_fresh = self.purpose is Purpose.TRAIN and not self.trained_fields
-        self._guesses_label = self.reads_labels and self.layout.label is None
+        self._guesses_label = (self.reads_labels or self.finds_label) and self.layout.label is None
         self._met_table, self._first_table = False, set(self.layout.columns)
         # Naming the label or a trained feature as the tag must not change the predictions.
         tag = self.settings.tag and fold(self.settings.tag)
@@ -133,7 +134,7 @@ class Schema:
             if self._guesses_label and name in LABEL_NAMES:
                 self._guess_label([name, *filter(None, [self.layout.label])])
                 return roles.LABEL
-            if name in _SURE_LABEL_NAMES and self.layout.label is None:
+            if name in SURE_LABEL_NAMES and self.layout.label is None:
                 return roles.IGNORED  # a label left in rows whose y is passed apart
             if (
                 self.purpose is not Purpose.TRAIN
@@ -151,17 +152,23 @@ class Schema:
         found = [name for name in names if name in LABEL_NAMES and name not in self._roles]
         if len(found) > 1:
             raise UsageError(f"the label could be any of {listing(found)}; choose with --label")
-        if not found:
+        if found:
+            self.layout.label, self.layout.label_guessed = found[0], True
+        elif self.reads_labels:
+            if taken := [name for name in names if name in LABEL_NAMES]:
+                raise UsageError(
+                    f"an option gives {listing(taken)} a role other than the label's; "
+                    "take it out there, or name the label with --label"
+                )
             raise UsageError(
                 f"no column is named {', '.join(LABEL_NAMES[:-1])} or y; name the label with "
                 f"--label, or pass --no-header if this line is data: {listing(names)}"
             )
-        self.layout.label, self.layout.label_guessed = found[0], True
 
     def plan_headerless(self, width: int, last_is_filled: bool, source: str) -> ColumnPlan:
         """Name columns by position: as in the first table that the model saw, or c0, c1, ..."""
         names = list(self.layout.columns) or [f"c{self.first_column + k}" for k in range(width)]
-        may_lack_label = self.purpose is Purpose.PREDICT and self.layout.label in names
+        may_lack_label = not self.reads_labels and self.layout.label in names
         if may_lack_label and width == len(names) - 1:
             if (
                 last_is_filled

@@ -64,7 +64,9 @@ class LineFile:
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise DataError(f"another run is writing {self.name}; wait for it, or stop it") from None
+            raise DataError(
+                f"another run is writing {self.name}; wait for it, or stop it"
+            ) from None
         except OSError:  # this file system has no locks
             pass
 

@@ -25,8 +25,6 @@ from streamlearn.settings import WILDCARD
 
 log = logging.getLogger("streamlearn")
 
-_PROBE_ROWS = 100  # so few rows may well have only new fields
-
 
 def schema_for(
     model: Model, purpose: Purpose, labels_given: bool = False, scratch: Scratch | None = None
@@ -94,17 +92,6 @@ class Run(Pass):
             self._check_labels()
             self._check_features()
             self._warn_of_crowding()
-        else:
-            met = {*self.schema.columns.names, *self.schema.namespaces.names}
-            trained = self.model.space.ranges
-            if met and trained and met.isdisjoint(trained):
-                complaint = (
-                    "the input has none of the fields that the model was trained on, so its "
-                    "predictions say nothing; compare it with streamlearn inspect"
-                )
-                if self.tally.rows > _PROBE_ROWS and not self.schema.settings.allow_missing:
-                    raise DataError(complaint)
-                log.warning(complaint)
 
     def _why_unlabelled(self) -> str:
         if not self.tally.rows:

@@ -18,7 +18,7 @@ from streamlearn.readers import memory
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.files import read_files
 from streamlearn.readers.inputs import find_inputs
-from streamlearn.readers.schema import Schema
+from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import Batch, Position
 
 log = logging.getLogger("streamlearn")
@@ -29,6 +29,7 @@ Job = Callable[[Batch], Callable[[int], None]]
 # A batch's turn gives the scores of the rows that count, and the reason to stop, if any.
 Turn = Callable[[], tuple[Array, DataError | None]]
 
+_PROBE_ROWS = 100  # so few rows may well have only new fields
 _ROWS_BEFORE_WARNING = 100_000  # of a named field that has not appeared
 
 
@@ -108,6 +109,16 @@ class Pass:
         self.bad_rows.check_whole()
         if self.tally.rows:
             self.schema.check_names()
+        schema, trained = self.schema, self.schema.trained_fields
+        met = {*schema.columns.names, *schema.namespaces.names}
+        if schema.purpose is not Purpose.TRAIN and met and trained and met.isdisjoint(trained):
+            complaint = (
+                "the input has none of the fields that the model was trained on, so its "
+                "predictions say nothing; compare it with streamlearn inspect"
+            )
+            if self.tally.rows > _PROBE_ROWS and not schema.settings.allow_missing:
+                raise DataError(complaint)
+            log.warning(complaint)
 
 
 class Scan(Pass):

@@ -5,7 +5,7 @@ import itertools
 import math
 import numbers
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ def _identify(text: Spans, count: int, seed: int, ids: Array) -> None:
 
 
 def _checked_counts(counts: Any, size: int) -> Array:
+    counts = list(counts) if isinstance(counts, ValuesView | Iterator) else counts
     given = np.asarray(1 if counts is None else counts)
     if given.shape not in ((), (size,)):
         raise DataError(f"there are {size:,} keys but {given.size:,} counts; give one for each")

@@ -1,5 +1,6 @@
 """Keys and set elements: strings, bytes and integers. Each stands for its text, so 3 is "3"."""
 
+import math
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,13 +21,14 @@ def is_key(value: object) -> bool:
 def key_text(key: object) -> bytes | None:
     if key is None or isinstance(key, bytes):
         return key
+    if isinstance(key, float) and math.isnan(key):
+        return None
     if not is_key(key):
         raise DataError(
             f"a key must be a string, bytes or an integer, not {printable(repr(key))}; convert it"
         )
-    return str(int(key) if isinstance(key, numbers.Integral) else key).encode(
-        errors="surrogateescape"
-    )
+    text = str(int(key) if isinstance(key, numbers.Integral) else key)
+    return text.encode(errors="surrogatepass")
 
 
 def holds_keys(kind: pa.DataType) -> bool:
@@ -52,8 +54,12 @@ def as_arrow(values: Any) -> list[pa.Array] | None:
 
 def as_sequence(values: Any, what: str) -> Any:
     """Something with a length that can be walked twice."""
-    if not isinstance(values, Iterable) or isinstance(values, Mapping | str | bytes):
-        raise DataError(f"expected {what}, not a {type(values).__name__}")
+    is_table = hasattr(type(values), "columns")
+    if is_table or not isinstance(values, Iterable) or isinstance(values, Mapping | str | bytes):
+        advice = "; pass one of its columns" * is_table
+        raise DataError(f"expected {what}, not a {type(values).__name__}{advice}")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "SU":
+        return values.tolist()  # Arrow would cut these at their first NUL
     is_column = isinstance(values, list | np.ndarray | pa.Array) or hasattr(
         values, "__arrow_c_stream__"
     )

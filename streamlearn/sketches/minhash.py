@@ -10,6 +10,7 @@ import numpy as np
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.memory import load_word
 from streamlearn.errors import DataError, UsageError, whole_number
+from streamlearn.parameters import Parameters
 from streamlearn.pipeline import Finish, default_threads, run_steps
 from streamlearn.sketches import minima
 from streamlearn.sketches.sets import Hashed, parts_of
@@ -71,7 +72,7 @@ def _signatures(packed: Array, scheme: str | None) -> Signatures:
     return marked
 
 
-class BBitMinHash:
+class BBitMinHash(Parameters):
     """Keeps the lowest b bits of each of k min-wise hashes of a set.
 
     `sets` are lists or sets of strings, bytes or integers, an Arrow list array, or a sparse matrix.
@@ -92,6 +93,7 @@ class BBitMinHash:
         words: int | None = None,
         characters: int | None = None,
     ) -> None:
+        self._parameters = {"k": k, "b": b, "seed": seed, "words": words, "characters": characters}
         self.k = whole_number("k", k, 1, minima.LARGEST_SIZE)
         self.b = whole_number("b", b, 1, minima.LARGEST_BITS)
         self.seed = whole_number("seed", seed, 0, 2**32 - 1)
@@ -141,6 +143,8 @@ class BBitMinHash:
         return _signatures(np.concatenate(parts), repr(self))
 
     def _checked(self, signatures: Any) -> Array:
+        if isinstance(signatures, bytes):
+            signatures = np.frombuffer(signatures, np.uint8)
         scheme, plain = getattr(signatures, "scheme", None), np.asarray(signatures)
         if scheme not in (None, repr(self)):
             raise UsageError(
@@ -174,6 +178,10 @@ class BBitMinHash:
         """
         lowest = (np.asarray(minima) & ((1 << self.b) - 1)).astype(np.int32)
         return lowest + (np.arange(self.k, dtype=np.int32) << self.b)
+
+    def fit(self, sets: Any, y: Any = None) -> "BBitMinHash":
+        """There is nothing to learn; this is for scikit-learn's pipelines."""
+        return self
 
     def transform(self, sets: Any) -> Any:
         """The one-hot expansion as CSR: k ones among k·2ᵇ columns, or none for the empty set."""

@@ -1,6 +1,6 @@
 """Min-wise hashing (Broder, 1997): for k random permutations, the least image of a set's elements.
 
-Elements are already well-mixed 32-bit hashes, so x → a·x (mod 2³², a odd) serves as a
+Elements are already well-mixed 32-bit hashes, so x → a·(x + c) (mod 2³², a odd) serves as a
 permutation. Its low bits are weak, so each minimum is mixed once more before any are kept.
 """
 
@@ -27,7 +27,8 @@ def set_minima(elements: Array, start: int, end: int, table: Array, out: Array) 
     """The mixed minima of elements[start:end], one for each entry of `table`."""
     for at in range(0, len(table), _STEP):
         multipliers, least = load(table, at, _STEP), splat(0xFFFFFFFF, np.uint32, _STEP)
+        offset = table[at] >> 1  # c; without it, a hash of 0 would be every minimum
         for i in range(start, end):
-            image = multipliers * elements[i]
+            image = multipliers * (elements[i] + offset)
             least = where(image < least, image, least)
         store(out, at, avalanche(least))

@@ -184,6 +184,8 @@ def parts_of(
     if hasattr(sets, "tocsr"):
         matrix = sets.tocsr() != 0
         sets = pa.LargeListArray.from_arrays(matrix.indptr.astype(np.int64), matrix.indices)
+    if isinstance(sets, np.ndarray) and sets.ndim == 2 and np.isin(sets, (0, 1)).all():
+        raise DataError("rows of 0 and 1 would all be the set {0, 1}; pass them as a sparse matrix")
     length = words or characters
     sets = as_sequence(sets, "a sequence of texts" if length else "a sequence of sets")
     for group in _groups(sets) if isinstance(sets, list) else [sets]:

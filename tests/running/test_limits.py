@@ -35,7 +35,9 @@ def test_a_table_beyond_a_memory_cap_is_refused(here):
 
 def test_too_many_columns_are_refused_under_a_memory_cap():
     width = limits.COLUMNS + 1
-    table = "click," + ",".join(f"f{k}" for k in range(1, width)) + "\n" + "1," * (width - 1) + "1\n"
+    table = (
+        "click," + ",".join(f"f{k}" for k in range(1, width)) + "\n" + "1," * (width - 1) + "1\n"
+    )
     done = run("train", *SMALL, stdin=table, status=1, **CAP)
     assert "100,001 columns; the limit is 100,000" in done.stderr
 

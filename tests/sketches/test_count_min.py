@@ -84,6 +84,14 @@ def test_top_gives_the_real_keys_even_if_they_come_late(tmp_path):
         sketch.top(2000)
 
 
+def test_keys_are_whole_whatever_holds_them():
+    counts = {b"a\0b": 1, b"a\0c": 2, b"a": 3}
+    assert dict(sketch_of(np.array(list(counts)), counts.values()).top()) == counts
+    assert sketch_of(["a", float("nan"), None, "\ud800"]).total == 2
+    with pytest.raises(sl.DataError, match="one of its columns"):
+        sketch_of(pd.DataFrame({"site": ["a", "b"]}))
+
+
 def test_merging_and_resuming_equal_one_stream(tmp_path):
     a, b = zipf(3), zipf(4) + 2
     whole = sketch_of(np.concatenate([a, b]))

@@ -43,6 +43,19 @@ def test_tokens_may_be_empty_or_hold_any_byte():
         assert (hasher.signatures(sets) == hasher.signatures(pa.array(sets))).all()
 
 
+def test_the_empty_token_is_an_element_like_any_other():
+    hasher = sl.BBitMinHash(2048)
+    a, b = hasher.signatures([["a", "b", "c", ""], ["a", "b", "c"]])
+    assert hasher.jaccard(a, b.tobytes()) == pytest.approx(0.75, abs=0.04)
+
+
+def test_inputs_that_would_be_misread_are_refused():
+    with pytest.raises(sl.DataError, match="sparse matrix"):
+        sl.BBitMinHash().signatures(np.eye(4, dtype=int))
+    with pytest.raises(sl.DataError, match="one of its columns"):
+        sl.BBitMinHash(words=1).signatures(pd.DataFrame({"text": ["a b", "c"]}))
+
+
 def test_the_worked_example():
     assert sl.BBitMinHash(k=3, b=2).columns([12013, 25964, 20191]).tolist() == [1, 4, 11]
 
