@@ -9,6 +9,7 @@ class Layout:
     label_guessed: bool = False
     columns: list[str] = field(default_factory=list)  # of the first table, in its order
     has_header: bool = False
+    delimiter: str = ""  # if --delimiter named one
     required: list[str] = field(default_factory=list)  # the feature columns of every table
 
     def add_table(self, columns: list[str], features: list[str], has_header: bool) -> None:

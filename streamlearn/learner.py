@@ -1,5 +1,7 @@
 """`Learner`: the library's face of the streaming model."""
 
+import io
+import logging
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -8,20 +10,25 @@ import numpy as np
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.errors import DataError, printable
+from streamlearn.errors import DataError, StreamlearnError, printable
 from streamlearn.evaluation.metrics import Metrics
 from streamlearn.explaining.contributions import Contribution, explain_batch
 from streamlearn.learning.model import Model
 from streamlearn.readers.schema import Purpose
 from streamlearn.readers.targets import Column, label_column
 from streamlearn.rows import REASONS, Batch
+from streamlearn.running.checks import check_learned_labels
 from streamlearn.running.run import Run, schema_for
-from streamlearn.settings import Settings
+from streamlearn.settings import INPUT, RUN, Settings
 from streamlearn.storage import model_file
 from streamlearn.storage.archive import FilePath
 
 if TYPE_CHECKING:
     from streamlearn.readers.dicts import DictReader
+
+log = logging.getLogger("streamlearn")
+
+_ROWS_AT_CHECKS = (100, 10_000, 1_000_000)  # single rows have no end at which to check names
 
 
 class Learner:
@@ -58,6 +65,11 @@ class Learner:
     def save(self, path: FilePath) -> None:
         """Write the model, replacing `path` only once the new file is whole."""
         model_file.save(self._model, path)
+
+    def __reduce__(self) -> Any:
+        """pickle and deepcopy go through the model file."""
+        self.save(stored := io.BytesIO())
+        return _restored, (stored.getvalue(), self.settings.of_groups(INPUT, RUN))
 
     @property
     def settings(self) -> Settings:
@@ -115,6 +127,12 @@ class Learner:
             model.learn(batch, chunk, np.empty(1), self._scratch)
         if known != (len(model.space.ranges), model.layout.label):
             self._row_readers.pop((Purpose.PREDICT, False), None)
+        if model.rows_learned in _ROWS_AT_CHECKS:
+            try:
+                self._row_readers[Purpose.TRAIN, y is not None].schema.check_names()
+                check_learned_labels(model)
+            except StreamlearnError as error:
+                log.warning(f"after {model.rows_learned:,} rows: {error}")
 
     def predict_one(self, row: Mapping[Any, Any]) -> float:
         """One row's probability (logistic loss) or score. A bad row raises DataError."""
@@ -135,6 +153,10 @@ class Learner:
 
 
 load = Learner.load
+
+
+def _restored(stored: bytes, settings: dict[str, Any]) -> Learner:
+    return load(io.BytesIO(stored), **settings)
 
 
 def _refuse_if_bad(batch: Batch) -> None:

@@ -4,6 +4,7 @@ Each thread keeps its piece from start to end, so the data stays in its cache, a
 thread is in memory, and the result does not depend on the number of threads.
 """
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -82,10 +83,15 @@ def run_steps(steps: Iterator[Prepare], threads: int, stop: threading.Event) -> 
             prepare()()
         return True
     pipeline = _Pipeline(steps, stop)
-    workers = [threading.Thread(target=pipeline.work, daemon=True) for _ in range(threads)]
+    workers: list[threading.Thread] = []
     try:
-        for worker in workers:
-            worker.start()
+        with contextlib.suppress(RuntimeError):  # under a memory cap, fewer threads will do
+            for _ in range(threads):
+                worker = threading.Thread(target=pipeline.work, daemon=True)
+                worker.start()
+                workers.append(worker)
+        if not workers:
+            raise MemoryError("no thread could be started")
         while not pipeline.ended.wait(_POLL_SECONDS) and not stop.is_set():
             pass
     finally:

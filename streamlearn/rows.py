@@ -38,7 +38,7 @@ REASONS = {
     HUGE_VALUE: f"a value is beyond ±{limits.VALUE:.0e} (rescale it, or make it a category)",
     WRONG_WIDTH: "the row has too many or too few cells (quote cells that hold the delimiter)",
     UNCLOSED_QUOTE: 'a quote is not closed at the end of its cell (write " as "" inside quotes)',
-    OTHER_HEADER: "the header comes again with its columns in another order",
+    OTHER_HEADER: "a header comes again with other names, or in another order",
     NO_BAR: "the line has no '|' before its features",
     BAD_VW_HEADER: "the text before the first '|' is not \"label weight base 'tag\"",
     BAD_PAIR: "a feature is not index:value",

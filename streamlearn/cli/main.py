@@ -47,7 +47,7 @@ def _exit_status() -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
-    except (StreamlearnError, OSError, MemoryError) as error:
+    except (StreamlearnError, OSError, MemoryError, ImportError) as error:
         cause = (
             "out of memory; lower --bits or --threads" if isinstance(error, MemoryError) else error
         )

@@ -73,6 +73,10 @@ class Tally:
         return int(self._sums[_LABELLED])
 
     @property
+    def mean_label(self) -> float:
+        return float(self._sums[_LABEL] / self._sums[_WEIGHT])
+
+    @property
     def loss_and_weight(self) -> tuple[float, float]:
         """Both as sums."""
         return float(self._sums[_LOSS]), float(self._sums[_WEIGHT])

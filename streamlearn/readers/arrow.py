@@ -193,12 +193,17 @@ def read_frame(frame: object, schema: Schema) -> Iterator[Piece]:
     source = f"the {type(frame).__name__}"
     try:
         stream = pa.RecordBatchReader.from_stream(frame)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        raise DataError(
+            f"{source} cannot be read as Arrow data ({printable(str(error), 300)}); give each "
+            "column a name of its own and one type, not sparse, for instance with astype(str)"
+        ) from None
+    try:
         reader, start = TableReader(stream.schema, source, schema), Position()
         for records in _coalesced(stream, reader.batch_rows):
             yield from reader.pieces(records, start, 0)
             start = start._replace(offset=start.offset + records.num_rows)
-    except (pa.ArrowException, OverflowError) as error:
+    except pa.ArrowException as error:
         raise DataError(
-            f"{source} cannot be read as Arrow data ({printable(str(error), 300)}); "
-            "give each column one type, for instance with astype(str)"
+            f"{source} failed while it was read: {printable(str(error), 300)}"
         ) from None

@@ -44,22 +44,28 @@ def _name_number(name: str) -> int:
 
 @helper
 def _header_kind(data: Array, start: int, marks: Array, m: int, table: _Table) -> int:
-    """0 for a row of data; otherwise whether it repeats the header or reorders it."""
-    in_order, balance = True, 0
+    """0 for a row of data; otherwise whether it repeats the header or is another one."""
+    in_order, balance, misses, long_names = True, 0, 0, 0
     for column in range(table.width):
         number = 0
         for at in range(start, marks[m + column]):
             if _NAME_BYTES[data[at]]:
                 number = (number * 257 + _NAME_BYTES[data[at]]) % _NAME_PRIME
-        start = marks[m + column] + 1
+        first, start = start + (data[start] == QUOTE), marks[m + column] + 1
         low, span = 0, table.width
         while span > 1:
             low += (span >> 1) * (table.sorted_names[low + (span >> 1)] <= number)
             span -= span >> 1
         if table.sorted_names[low] != number:
-            return 0
+            misses += 1  # a renamed column, unless there are many or it is no name
+            if misses > 1 + column // 2 or number == 0 or data[first] < ord("A"):
+                return 0
+        else:
+            long_names += number >= 257**2
         in_order &= number == table.names[column]
         balance += number - table.names[column]
+    if misses:
+        return OTHER_HEADER if long_names >= 2 and 2 * long_names > table.width else 0
     return _REPEATED_HEADER if in_order else OTHER_HEADER if balance == 0 else 0
 
 

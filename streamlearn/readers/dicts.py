@@ -69,15 +69,15 @@ def to_json(row: Any) -> bytes:
 
 class DictReader:
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._parser = schema, JsonParser(schema)
+        self.schema, self._parser = schema, JsonParser(schema)
 
     def batch(self, rows: list[Any], first: int, labels: Column) -> Batch:
         text = b"\n".join([*map(to_json, rows), b""])
-        block = Block.of(text, "the dicts", Position(line=first + 1), self._schema.scratch)
+        block = Block.of(text, "the dicts", Position(line=first + 1), self.schema.scratch)
         return self._parser.parse(block, labels)
 
     def pieces(self, rows: Iterable[Any]) -> Iterator[Piece]:
-        rows, first, given = iter(rows), 0, self._schema.given_labels
+        rows, first, given = iter(rows), 0, self.schema.given_labels
         while chunk := list(itertools.islice(rows, _ROWS_A_BLOCK)):
             labels = given(first, len(chunk)) if given else None
             yield functools.partial(self.batch, chunk, first, labels)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import tempfile
 from collections.abc import Generator, Iterator
 from typing import Any, BinaryIO
@@ -19,6 +20,8 @@ from streamlearn.readers.streams import (
 )
 from streamlearn.readers.text import read_text
 from streamlearn.rows import Position
+
+log = logging.getLogger("streamlearn")
 
 _PARQUET_MAGIC = b"PAR1"
 
@@ -39,6 +42,8 @@ def _read_input(input: Input, schema: Schema, start: Position) -> Iterator[Piece
         format = schema.settings.format
         named = input.name.endswith(".parquet") and (input.size != 0 or format == "parquet")
         if format != "parquet" and not (format == "auto" and (named or head[:4] == _PARQUET_MAGIC)):
+            if input.partitions and start.input == 0:
+                log.warning(f"{input.name}: folders named key=value add a column only to Parquet")
             yield from read_text(stream, schema, start)
             return
         import pyarrow as pa

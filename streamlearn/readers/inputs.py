@@ -141,4 +141,10 @@ def find_inputs(sources: Iterable[Any], filesystem: Any = None) -> list[Input]:
             except OSError as error:
                 name, cause = error.filename or os.fspath(source), error.strerror or error
                 raise DataError(f"{printable(name, 400)}: {cause}; check the path") from None
+    # A shell may have expanded the wildcard, so a key whose value differs among the paths counts.
+    in_paths = [_partitions(input.path or "") for input in inputs]
+    for key in sorted({key for its in in_paths for key in its}):
+        if len({its[key] for its in in_paths if key in its}) > 1:
+            for input, its in zip(inputs, in_paths, strict=True):
+                input.partitions |= {key: its[key]} if key in its else {}
     return inputs

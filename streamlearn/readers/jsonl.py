@@ -206,7 +206,10 @@ class JsonParser(Parser):
             *(scratch.array(name, np.int64, limits.JSON_DEPTH) for name in _Stack._fields)
         )
         leaves = _Leaves(
-            *(scratch.array(f"leaf {name}", np.int64, most) for name in _Leaves._fields)
+            *(
+                scratch.array(f"leaf {name}", np.int64 if name == "order" else np.int32, most)
+                for name in _Leaves._fields
+            )
         )
         cells = Cells(
             Spans.reserve(scratch, "cells", block.data, most),

@@ -1,5 +1,6 @@
 """Reading what is already in memory: frames, sparse matrices and dicts, and labels given as y."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -42,9 +43,26 @@ class _GivenLabels:
 def give_labels(data: Any, y: Any, schema: Schema) -> _GivenLabels:
     """Make `y` the run's labels. Where the data knows its length, a mismatch is refused at once."""
     labels = schema.given_labels = _GivenLabels(y, schema)
+    name = getattr(y, "name", None)
+    if isinstance(name, str) and name in getattr(data, "columns", ()):
+        schema.leave_out(name)  # y is the frame's own column
     if hasattr(data, "shape") or isinstance(data, list):
         labels.check_rows(len(data) if isinstance(data, list) else data.shape[0], ended=True)
     return labels
+
+
+def _read_items(items: Iterator[Any], schema: Schema) -> Iterator[Piece]:
+    """Dicts, or frames one after another, as from pandas' `chunksize`."""
+    from streamlearn.readers.dicts import DictReader
+
+    first = list(itertools.islice(items, 1))
+    if not first or not hasattr(type(first[0]), "columns"):
+        yield from DictReader(schema).pieces(itertools.chain(first, items))
+    elif schema.given_labels:
+        raise UsageError("y goes with one frame; several must hold their own labels")
+    else:
+        for frame in itertools.chain(first, items):
+            yield from read_memory(frame, schema)
 
 
 def read_memory(data: Any, schema: Schema) -> Iterator[Piece]:
@@ -61,9 +79,7 @@ def read_memory(data: Any, schema: Schema) -> Iterator[Piece]:
         and not isinstance(data, Mapping | bytes)
         and not hasattr(data, "shape")
     ):
-        from streamlearn.readers.dicts import DictReader
-
-        return DictReader(schema).pieces(data)
+        return _read_items(iter(data), schema)
     raise UsageError(
         f"cannot read rows from a {type(data).__name__}; give paths, a file object, a data frame "
         "(collected, if it is lazy), a sparse matrix, or a list of dicts"

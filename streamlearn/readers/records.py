@@ -13,7 +13,7 @@ from streamlearn.compiled import Array, helper, inline, kernel
 from streamlearn.compiled.lanes import bits
 from streamlearn.compiled.memory import count_ones, load, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.hashing.numbers import is_space
+from streamlearn.hashing.numbers import MINUS, ZERO, is_space
 from streamlearn.readers.scanning import NEWLINE, QUOTE, RETURN, append_marks, low_bits
 from streamlearn.rows import UNCLOSED_QUOTE
 
@@ -121,14 +121,18 @@ def _closing_quote(data: Array, opening: int, size: int, reach: int, delimiter: 
 @helper
 def _swallows_rows(data: Array, start: int, end: int, cells: int, dialect: Dialect) -> bool:
     """Whether a record of several lines is rather an unclosed quote and the rows after it."""
-    lines = whole_rows = delimiters = filled = 0
+    lines = whole_rows = delimiters = filled = labels = 0
     for at in range(start, end + 1):
+        if at == start or data[at - 1] == NEWLINE:
+            digit = at + (data[at] == MINUS)
+            labels += 0 <= data[digit] - ZERO <= 1 and data[digit + 1] == dialect.delimiter
         delimiters += data[at] == dialect.delimiter
         filled |= not is_space(data[at])
         if data[at] == NEWLINE:
             lines, whole_rows = lines + filled, whole_rows + (delimiters == dialect.width - 1)
             delimiters = filled = 0
-    enough = 3 if cells >= 3 else 6  # lines of prose often have one comma each
+    # Lines of prose often have one comma each, but seldom all start with a label.
+    enough = 2 if labels == lines else 3 if cells >= 3 else 6
     looks_like_rows = cells > 1 and whole_rows >= enough and 10 * whole_rows >= 9 * lines
     return lines > 1 and (cells != dialect.width or looks_like_rows)
 

@@ -16,7 +16,7 @@ from streamlearn.readers.streams import FileStream, Stream, decompressed, withou
 log = logging.getLogger("streamlearn")
 
 HEAD_BYTES, TAIL_BYTES = 1 << 16, 1 << 10
-_ROTATED = r"[._-](?P<number>\d[\d._:T-]*)(\.(gz|zst|bz2|xz|lz4|zip))?"  # after the log's name
+_NUMBER, _PACKED = r"[._-](?P<number>\d[\d._:T-]*)", r"(\.(gz|zst|bz2|xz|lz4|zip))?"
 _COUNTER_DIGITS = 5  # a longer number is a date
 
 
@@ -81,7 +81,11 @@ class Rotation:
     def __init__(self, path: str, done: Iterable[str] | None) -> None:
         """`done` are the head digests of rotated files that need no reading; None for all."""
         self.path = Path(path)
-        self._pattern = re.compile(f"{re.escape(self.path.name)}({_ROTATED})?")
+        name, stem, suffix = map(re.escape, (self.path.name, self.path.stem, self.path.suffix))
+        before_suffix = (
+            rf"{stem}(?=(\.\d+|[._-]\d{{4}}[\d._:T-]*){suffix})"  # log.1.csv, log-2027.csv
+        )
+        self._pattern = re.compile(f"({name}|{before_suffix})({_NUMBER}({suffix})?{_PACKED})?")
         self._measured: dict[tuple[int, int, int], _Head] = {}
         self.done = {head.digest for head in self._heads().values()} if done is None else set(done)
 

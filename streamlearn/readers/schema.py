@@ -113,6 +113,10 @@ class Schema:
                 if name != WILDCARD:
                     yield setting, name
 
+    def leave_out(self, name: str) -> None:
+        if fold(name) not in self.trained_fields:
+            self._roles.setdefault(fold(name), roles.IGNORED)
+
     def expected_names(self) -> set[str]:
         """Names that mark a line as a header."""
         named = (fold(name) for _, name in self._named(["crosses"]))
@@ -278,7 +282,11 @@ class Schema:
         # A model remembers only fields that gave features, so others are checked when it is new.
         for setting, name in self._named([*_ROLE_OF_SETTING] * self._is_fresh + [*_NEED_FEATURES]):
             is_feature = setting in _NEED_FEATURES
-            if name in self.trained_fields or fold(name) in self.trained_fields:
+            if (
+                (setting == "label" and self.labels_given)
+                or name in self.trained_fields
+                or fold(name) in self.trained_fields
+            ):
                 continue
             if name in self.namespaces.names:
                 role = self._namespace_role(name)

@@ -26,7 +26,9 @@ _NUMBER = re.compile(r"\s*([-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|true|false)\s*
 _GROUPED = re.compile(r"\s*-?\d{1,3}([.,\s]\d{3})+([.,]\d+)?\s*")  # as in 1.234,5
 _LINE_OF_FORMAT = {
     "jsonl": re.compile(r"\s*\{"),
-    "vw": re.compile(r"(\S+\t(?=\S+ ))? *([-+.\w]+( +[-+.\w]+){0,2}( +[^\s|]*|\t)|'[^\s|]* *)?\|"),
+    "vw": re.compile(
+        r"(\S+\t(?=[-+.\d]+ ))? *([-+.\w]+( +[-+.\w]+){0,2}( +[^\s|]*|\t)|'[^\s|]* *)?\|"
+    ),
     "libsvm": re.compile(r"\s*([-+.\w]+\s+)?(qid:\d+\s+)?(\d+:[-+.\deE]+(\s+|$))+(#.*)?$|#"),
 }
 
@@ -41,6 +43,7 @@ class Shape:
     titles: int = 0  # lines of text above the header
     skip: int = 0  # lines before the data
     last_is_filled: bool = False  # whether any sampled row has text in its last cell
+    starts_with_labels: bool = False  # whether the first cell of several rows is always 0 or ±1
     comma_numbers: dict[int, str] = field(default_factory=dict)  # an example for each column
 
 
@@ -112,9 +115,10 @@ class _TableSniffer:
             columns = {index: self._column(index, data_below, width) for index in known}
             heads_labels = any(any(map(self._is_label, columns[index])) for index in labels)
             recurs = any(names[index] in map(fold, columns[index]) for index in known)
-            if recurs or (has_numbers and not heads_labels):
+            if (recurs and has_numbers) or (not heads_labels and (recurs or has_numbers)):
                 known = []
-        above = (self._column(index, self.rows[:at], width) for index in labels or [0])
+        full = [row for row in self.rows[:at] if sum(map(bool, row.names)) > 1]
+        above = (self._column(index, full, width) for index in labels or [0])
         if any(any(map(self._is_label, cells)) for cells in above):
             known = []  # what stands above is data, not a title
         fits = bool(known) and (not below or width == _usual_width(below))
@@ -178,6 +182,8 @@ class _TableSniffer:
         else:
             shape, data = Shape("csv", True, self.delimiter, _usual_width(self.rows)), self.rows
         shape.last_is_filled = any(row.cells[-1].strip() for row in data)
+        firsts = [row.names[0] for row in data]
+        shape.starts_with_labels = len(firsts) >= 3 and {*firsts} <= {"0", "1", "-1"}
         shape.comma_numbers = self._comma_numbers(data, shape.width)
         return shape
 
@@ -216,7 +222,8 @@ def sniff(lines: list[str], source: str, schema: Schema, ended: bool) -> Shape:
     if format in _LINE_OF_FORMAT:
         return Shape(format)
     given = settings.delimiter or ("\t" if format == "tsv" else "")
-    tables = [_TableSniffer(lines, delimiter, schema) for delimiter in given or _DELIMITERS]
+    usual = _DELIMITERS + schema.layout.delimiter.strip(_DELIMITERS)
+    tables = [_TableSniffer(lines, delimiter, schema) for delimiter in given or usual]
     table = max(tables, key=_TableSniffer.merit)
     if format == "auto" and not given and settings.header is None:
         format = _format_by_content(lines)

@@ -9,7 +9,7 @@ from streamlearn import limits
 from streamlearn.errors import DataError, printable
 from streamlearn.hashing.fields import CELL_RULE
 from streamlearn.readers.blocks import Parser, Piece, long_line, read_blocks
-from streamlearn.readers.schema import ColumnPlan, Schema
+from streamlearn.readers.schema import ColumnPlan, Purpose, Schema
 from streamlearn.readers.sniffing import SAMPLE_LINES, Shape, sniff
 from streamlearn.readers.streams import IDLE_SECONDS, Recoded, Stream
 from streamlearn.rows import Position
@@ -96,6 +96,18 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
         plan = schema.plan(shape.header, source)
     else:
         plan = schema.plan_headerless(shape.width, shape.last_is_filled, source)
+        columns = schema.layout.columns
+        if (
+            shape.starts_with_labels
+            and shape.width < len(columns)
+            and columns[0] == schema.layout.label
+        ):
+            log.warning(
+                f"{source} is one column short, so it is read as having no label, yet its first "
+                "column looks like one; if another column is missing, the predictions are wrong"
+            )
+    if schema.purpose is Purpose.TRAIN and schema.settings.delimiter:
+        schema.layout.delimiter = schema.settings.delimiter
     if schema.settings.decimal == "auto":
         _warn_of_commas(shape, plan, source, schema)
     return DelimitedParser(schema, plan, Dialect(ord(shape.delimiter), shape.width), shape.header)

@@ -1,6 +1,7 @@
 """One pass over an input: batches are prepared side by side, then taken in order."""
 
 import functools
+import itertools
 import logging
 import os
 import threading
@@ -18,8 +19,9 @@ from streamlearn.readers import memory
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.files import read_files
 from streamlearn.readers.inputs import find_inputs
-from streamlearn.readers.schema import Purpose, Schema
+from streamlearn.readers.schema import Schema
 from streamlearn.rows import Batch, Position
+from streamlearn.running import checks
 
 log = logging.getLogger("streamlearn")
 
@@ -29,12 +31,12 @@ Job = Callable[[Batch], Callable[[int], None]]
 # A batch's turn gives the scores of the rows that count, and the reason to stop, if any.
 Turn = Callable[[], tuple[Array, DataError | None]]
 
-_PROBE_ROWS = 100  # so few rows may well have only new fields
 _ROWS_BEFORE_WARNING = 100_000  # of a named field that has not appeared
 
 
 def _is_file(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) or callable(getattr(type(source), "read", None))
+    reads = callable(getattr(type(source), "read", None))
+    return isinstance(source, str | os.PathLike) or (reads and not hasattr(source, "get_chunk"))
 
 
 def _files_in(data: Any) -> list[Any] | None:
@@ -91,6 +93,9 @@ class Pass:
 
     def read_data(self, data: Any, y: Any = None, filesystem: Any = None) -> None:
         """Take in whatever the library was given, to its end."""
+        if isinstance(data, Iterator) and not _is_file(data) and not memory.is_bulk(data):
+            first = list(itertools.islice(data, 1))  # it may give paths, frames or dicts
+            data = [*first, *data] if _files_in(first) else itertools.chain(first, data)
         files = _files_in(data)
         if files is None:
             labels = None if y is None else memory.give_labels(data, y, self.schema)
@@ -109,16 +114,7 @@ class Pass:
         self.bad_rows.check_whole()
         if self.tally.rows:
             self.schema.check_names()
-        schema, trained = self.schema, self.schema.trained_fields
-        met = {*schema.columns.names, *schema.namespaces.names}
-        if schema.purpose is not Purpose.TRAIN and met and trained and met.isdisjoint(trained):
-            complaint = (
-                "the input has none of the fields that the model was trained on, so its "
-                "predictions say nothing; compare it with streamlearn inspect"
-            )
-            if self.tally.rows > _PROBE_ROWS and not schema.settings.allow_missing:
-                raise DataError(complaint)
-            log.warning(complaint)
+            checks.check_fields(self.schema, self.tally.rows)
 
 
 class Scan(Pass):

@@ -24,6 +24,7 @@ def _how_it_reads(model: Model) -> object:
     later = set(model.space.ranges) - set(layout.columns) if layout.columns else None
     return (
         roles,
+        settings.loss,
         settings.hash_seed,
         settings.encoding,
         settings.tag,
@@ -63,7 +64,7 @@ class ModelWatcher:
             model = self._load()
             if _how_it_reads(model) != _how_it_reads(self.model):
                 raise UsageError(
-                    f"{self._path} has learned other columns, roles or hash seed; restart to use it"
+                    f"{self._path} has other columns, roles, loss or hash seed; restart to use it"
                 )
         except StreamlearnError as error:
             log.warning(f"keeping the earlier model: {error}")

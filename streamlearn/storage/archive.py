@@ -1,5 +1,7 @@
 """The container of every stored file: a NumPy .npz with a JSON member, checksums and no pickle."""
 
+import contextlib
+import functools
 import json
 import os
 import zipfile
@@ -16,7 +18,7 @@ from streamlearn.errors import DataError, ModelFileError, UsageError, printable
 from streamlearn.storage.atomic import replacing
 
 T = TypeVar("T")
-FilePath = str | os.PathLike[str]
+FilePath = str | os.PathLike[str] | IO[bytes]
 
 _ROWS_A_PART = 1 << 16
 
@@ -41,6 +43,11 @@ def sparse_members(
     }
 
 
+def _opened(path: FilePath, opener: Callable[[Any], Any]) -> Any:
+    """A file object is used as it is, and left open."""
+    return opener(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path)
+
+
 def write(
     path: FilePath,
     kind: str,
@@ -51,7 +58,7 @@ def write(
     meta = {"kind": kind, "format": version, "written_by": __version__, **meta}
     members = {"meta": np.frombuffer(json.dumps(meta).encode(), np.uint8), **members}
     try:
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with _opened(path, replacing) as file, zipfile.ZipFile(file, "w") as archive:
             for name, its in members.items():
                 dtype, shape, parts = (
                     its if isinstance(its, Parts) else (its.dtype, its.shape, [its])
@@ -129,9 +136,11 @@ class Archive:
 
 def read(path: FilePath, kind: str, newest: int, build: Callable[[Archive], T]) -> T:
     """What `build` makes of the file; any sign of damage is a ModelFileError that names it."""
-    name = printable(os.fspath(path), 400)
+    name = printable(
+        str(path if isinstance(path, str | os.PathLike) else getattr(path, "name", "the file")), 400
+    )
     try:
-        with open(path, "rb") as file:
+        with _opened(path, functools.partial(open, mode="rb")) as file:
             try:
                 archive = Archive(file, name)
                 if archive.meta["kind"] != kind:

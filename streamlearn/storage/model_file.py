@@ -21,7 +21,7 @@ from streamlearn.storage.archive import Archive, FilePath, Parts
 
 FORMAT_VERSION = 1
 _KIND = "streamlearn model"
-_KEPT_INPUT_SETTINGS = ("encoding", "tag")  # later runs start from these, and may change them
+_KEPT_INPUT_SETTINGS = ("encoding", "decimal", "tag")  # later runs start from these, and may differ
 _TABLE, _SIGHTINGS = ("slots", "table"), ("sighting_groups", "sightings")
 _SMALL_STATE = ("shared", "rows", "labels")
 

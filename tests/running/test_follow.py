@@ -93,6 +93,17 @@ def test_several_rotations_while_behind_or_down(how, is_down, size, log, caplog)
     assert not caplog.text
 
 
+@pytest.mark.parametrize("name", ["{stem}.{k}{suffix}", "{stem}-2027-01-0{k}{suffix}"])
+def test_rotated_names_may_keep_the_suffix_last(name, log):
+    log.path = log.path.with_name("clicks.vw")
+    follower = following(log, rows(0, 10))
+    log.path.with_name("clicks-2.vw").write_bytes(rows(100, 110))  # another log, not a rotation
+    for k in 1, 2:
+        log.path.rename(log.path.with_name(name.format(stem="clicks", k=k, suffix=".vw")))
+        log.append(rows(10 * k, 10 * k + 10))
+    assert follower.catch_up() == rows(0, 30)
+
+
 def test_a_renamed_file_is_read_until_the_new_one_has_data(log):
     follower = following(log, rows(0, 5))
     with log.path.open("ab", buffering=0) as writer:
