@@ -1,6 +1,7 @@
 """The `streamlearn` command: its subcommands, and how failures become messages and exit codes."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import signal
@@ -17,6 +18,8 @@ from streamlearn.cli.inspect import inspect
 from streamlearn.cli.predict import predict
 from streamlearn.cli.train import train
 from streamlearn.errors import StreamlearnError
+
+_M_ARENA_MAX = -8
 
 
 @click.group(
@@ -64,6 +67,8 @@ def run() -> None:
     os.environ.setdefault(
         "NUMPY_MADVISE_HUGEPAGE", "0"
     )  # buffers are sparse; the table asks itself
+    with contextlib.suppress(AttributeError):  # glibc: a heap for each thread would keep 35 MB more
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     gc.set_threshold(200_000)
     status = _exit_status()
     with contextlib.suppress(OSError):

@@ -57,6 +57,8 @@ class Auc:
             clicks = np.bincount(ranks, np.maximum(weights, 0))
         else:
             others, clicks = self._bins[::2], self._bins[1::2]
+            used = (others > 0) | (clicks > 0)
+            others, clicks = others[used], clicks[used]
         pairs = clicks.sum() * others.sum()
         below = np.cumsum(others) - others / 2  # a tie counts half
         return float((clicks * below).sum() / pairs) if pairs else None

@@ -75,6 +75,7 @@ class TableReader:
             if not (_PANDAS_INDEX.fullmatch(column.name) and column.name in saved_index)
             for position, leaf in enumerate(leaves(column.name, pa.nulls(0, column.type)))
         ]
+        types = dict(zip(columns.names, columns.types, strict=True))
         self._places = [(column, position) for column, position, _ in found]
         self._plan = plan = schema.plan([leaf.name for _, _, leaf in found], source)
         special = [index for index in (plan.label, plan.weight, plan.tag) if index >= 0]
@@ -84,6 +85,11 @@ class TableReader:
                     f"{source}: '{printable(leaf.name)}' holds lists, not one value a row"
                 )
         self.needed = list(dict.fromkeys(found[i][0] for i in sorted([*special, *plan.columns])))
+        self._plain = {
+            name
+            for name, _, leaf in found
+            if leaf.offsets is None and leaf.values.type == types[name]
+        }
         block_cells = schema.block_size // 3
         self.batch_rows = max(1, min(block_cells // max(len(plan.columns), 8), 1 << 15))
 
@@ -91,8 +97,12 @@ class TableReader:
         """Fewer than `batch_rows` if so many rows of `size` bytes show long texts or lists."""
         return max(1, min(self.batch_rows, 3 * self._schema.block_size * rows // max(size, 1)))
 
-    def pieces(self, records: pa.RecordBatch, start: Position, bytes_read: int) -> Iterator[Piece]:
-        step = self.rows_a_batch(records.num_rows, records.nbytes)
+    def pieces(
+        self, records: pa.RecordBatch, start: Position, bytes_read: int, cut: bool = True
+    ) -> Iterator[Piece]:
+        step = (
+            self.rows_a_batch(records.num_rows, records.nbytes) if cut else max(records.num_rows, 1)
+        )
         for at in range(0, records.num_rows, step):
             part, place = records.slice(at, step), start._replace(offset=start.offset + at)
             yield functools.partial(self._parse, TableOrigin(self._source, part, place, bytes_read))
@@ -144,7 +154,10 @@ class TableReader:
 
     def _parse(self, origin: TableOrigin) -> Batch:
         schema, plan, records = self._schema, self._plan, origin.records
-        flat = {name: list(leaves(name, records.column(name))) for name in self.needed}
+        flat = {
+            name: [Leaf(name, column, None)] if name in self._plain else list(leaves(name, column))
+            for name, column in zip(self.needed, records.select(self.needed).columns, strict=True)
+        }
 
         def leaf(index: int) -> Leaf:
             name, position = self._places[index]

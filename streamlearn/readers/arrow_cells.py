@@ -78,10 +78,11 @@ class Describer:
         """`places` are the values' places in their lists, by which explicit values differ."""
         kind, count, is_exact = array.type, len(array), role <= CATEGORICAL
         most = max(_ENTRIES_A_VALUE * count, _SMALL_DICTIONARY * (count > _FEW_VALUES))
-        self._seeds[:most] = seed
+        is_short = pa.types.is_dictionary(kind) and len(array.dictionary) <= most
+        needed = len(array.dictionary) if is_exact and is_short else count + count // 16
+        self._seeds[:needed] = seed
         if role == NUMERIC:
             self._seeds[:count] = seed + places
-        is_short = pa.types.is_dictionary(kind) and len(array.dictionary) <= most
         if is_exact and is_short:
             entries = as_text(array.dictionary, self._scratch, "column")
             self._text(entries, len(array.dictionary), role, self._entries)

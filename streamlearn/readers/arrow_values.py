@@ -12,6 +12,12 @@ from streamlearn.readers.typed_cells import INTEGER_BYTES, spell_integers
 from streamlearn.rows import Spans
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_OFFSET_BYTES = {
+    pa.string().id: 4,
+    pa.binary().id: 4,
+    pa.large_string().id: 8,
+    pa.large_binary().id: 8,
+}
 _LISTS = (
     pa.ListType,
     pa.LargeListType,
@@ -150,10 +156,10 @@ def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:
     if pa.types.is_integer(array.type):
         signed = pa.types.is_signed_integer(array.type)
         return integer_text(numbers(array, np.int64), signed, presence(array), scratch, name)
-    if array.type not in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+    if array.type.id not in _OFFSET_BYTES:
         array = array.cast(pa.large_binary() if is_text(array.type) else pa.large_string())
     _, offsets, content = array.buffers()
-    width = 4 if array.type in (pa.string(), pa.binary()) else 8
+    width = _OFFSET_BYTES[array.type.id]
     count = len(array)
     ends = np.frombuffer(offsets, f"i{width}", count + 1, width * array.offset) if count else [0]
     first, size = int(ends[0]), int(ends[-1] - ends[0])

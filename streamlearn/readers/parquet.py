@@ -16,7 +16,6 @@ from streamlearn.rows import Position
 _SMALL_DICTIONARY_BYTES = 1 << 18
 _LARGE_GROUP_ROWS = 4096  # a dictionary ends a batch with its row group, so small ones use none
 _READ_BYTES = 1 << 16
-_BATCHES_A_RELEASE = 8  # freed pages would otherwise pile up in each thread's heap
 
 
 def column_names(file: Any) -> list[str]:
@@ -77,13 +76,11 @@ def read_parquet(
         size, decoded = file.seek(0, 2), sum(metadata.row_group(g).total_byte_size for g in groups)
         batch_rows = max(reader.rows_a_batch(metadata.num_rows - row, decoded) * 3 // 4, 1)
         batches = parquet.iter_batches(batch_rows, groups, needed, use_threads=False)
-        for number, records in enumerate(batches, 1):
-            if number % _BATCHES_A_RELEASE == 0:
-                pa.default_memory_pool().release_unused()
+        for records in batches:
             done = max(start.offset - row, 0)
             place, row = start._replace(offset=row + done), row + records.num_rows
             records = _with_partitions(records.slice(min(done, records.num_rows)), partitions)
-            yield from reader.pieces(records, place, size * row // metadata.num_rows)
+            yield from reader.pieces(records, place, size * row // metadata.num_rows, cut=False)
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"{source} is damaged or not Parquet ({printable(str(error).strip(), 200)}); "

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamlearn.compiled import Array, int64, kernel
+from streamlearn.compiled.memory import prefetch
 from streamlearn.hashing.cells import (
     LIST,
     NOTHING,
@@ -90,6 +91,11 @@ def emit_columns(
     n = 0
     for row in range(rows):
         worst = 0
+        if row % 16 == 0:  # too many columns for the hardware to follow
+            for ahead in range(row + 32, row + 32 + len(fields) * stride, stride):
+                prefetch(cells.first, ahead)
+                prefetch(cells.second, ahead)
+                prefetch(cells.kinds, ahead)
         for column in range(len(fields)):
             i = column * stride + row
             if cells.kinds[i] != LIST:
