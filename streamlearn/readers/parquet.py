@@ -74,7 +74,7 @@ def read_parquet(
         groups = range(group, metadata.num_row_groups)
         needed = [name for name in reader.needed if name in stored] or stored[:1]
         size, decoded = file.seek(0, 2), sum(metadata.row_group(g).total_byte_size for g in groups)
-        batch_rows = max(reader.rows_a_batch(metadata.num_rows - row, decoded) * 3 // 4, 1)
+        batch_rows = max(reader.rows_a_batch(metadata.num_rows - row, decoded) * 2 // 3, 1)
         batches = parquet.iter_batches(batch_rows, groups, needed, use_threads=False)
         for records in batches:
             done = max(start.offset - row, 0)
