@@ -95,10 +95,14 @@ class _Followed(Stream):
     def _check_first_read(self) -> None:
         """Later reads notice a truncation by the bytes before them; the first has none."""
         if self._is_live():
-            mark, self._place.log_inode = self._place.mark, self._inode
-            is_next = holds(self._file, mark) if mark else len(self._rotation.waiting()) <= 1
-            if not is_next:
-                raise _OvertakenError
+            self._place.log_inode = self._inode
+        if self._place.mark:
+            is_next = bool(self._unpacked) or holds(self._file, self._place.mark)
+        else:  # the file may have been copied, truncated and then also renamed since it was opened
+            inodes = [os.fstat(file.fileno()).st_ino for file in self._rotation.waiting()]
+            is_next = len(inodes) <= 1 or inodes[0] == self._inode
+        if not is_next:
+            raise _OvertakenError
 
     def _is_superseded(self) -> bool:
         """A writer keeps to the old file until it has written to a new one."""

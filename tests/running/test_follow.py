@@ -12,6 +12,7 @@ import pytest
 from bench.faults.live import Live
 from bench.faults.logs import RotatingLog
 from streamlearn.learning.model import Model
+from streamlearn.readers import follow
 from streamlearn.readers.follow import anchored, follow_file
 from streamlearn.readers.schema import Purpose
 from streamlearn.rows import Position
@@ -102,6 +103,23 @@ def test_rotated_names_may_keep_the_suffix_last(name, log):
         log.path.rename(log.path.with_name(name.format(stem="clicks", k=k, suffix=".vw")))
         log.append(rows(10 * k, 10 * k + 10))
     assert follower.catch_up() == rows(0, 30)
+
+
+@pytest.mark.parametrize("then", ["rename", "compress"])
+def test_two_rotations_before_the_first_read_keep_their_order(then, log, monkeypatch):
+    started = follow._Followed.__init__
+
+    def overtaken(*arguments):
+        started(*arguments)
+        monkeypatch.undo()
+        log.copytruncate()
+        log.append(rows(10, 20))
+        getattr(log, then)()
+        log.append(rows(20, 30))
+
+    log.append(rows(0, 10))
+    monkeypatch.setattr(follow._Followed, "__init__", overtaken)
+    assert Follower(log).catch_up() == rows(0, 30)
 
 
 def test_a_renamed_file_is_read_until_the_new_one_has_data(log):
