@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.003
 
 
 class _OvertakenError(Exception):
-    """The log was copied and truncated between its being opened and its first read."""
+    """The log was copied and truncated between its being opened and its first new row."""
 
 
 @dataclass
@@ -155,7 +155,12 @@ class _Followed(Stream):
             self._offset += count - len(self._unread)
             self._tail = os.pread(self._file.fileno(), TAIL_BYTES, self._offset - TAIL_BYTES)
             count = len(self._unread)
-        super().skip(count)
+        try:
+            super().skip(count)
+        finally:  # if the log was truncated meanwhile, the place is now in its copy
+            start = self.head[:TAIL_BYTES]
+            if not self._unpacked and os.pread(self._file.fileno(), len(start), 0) != start:
+                raise _OvertakenError
 
 
 def anchored(path: str, start: Position) -> Position:

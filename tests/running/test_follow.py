@@ -122,6 +122,21 @@ def test_two_rotations_before_the_first_read_keep_their_order(then, log, monkeyp
     assert Follower(log).catch_up() == rows(0, 30)
 
 
+def test_a_copytruncate_while_a_run_resumes_loses_nothing(log, monkeypatch):
+    follower, skip = following(log, rows(0, 100_000)), follow._Followed.skip
+    log.append(rows(100_000, 100_010))
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        log.copytruncate()
+        log.append(rows(100_010, 100_020))
+        skip(*arguments)
+
+    monkeypatch.setattr(follow._Followed, "skip", overtaken)
+    follower.restart()
+    assert follower.catch_up() == rows(0, 100_020)
+
+
 def test_a_renamed_file_is_read_until_the_new_one_has_data(log):
     follower = following(log, rows(0, 5))
     with log.path.open("ab", buffering=0) as writer:
