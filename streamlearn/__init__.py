@@ -35,7 +35,10 @@ _MODULE_OF = {
     "FeatureHasher": "hasher",
     "Learner": "learner",
     "Metrics": "evaluation.metrics",
+    "StreamClassifier": "classifier",
     "load": "learner",
+    "merge": "cluster.merge",
+    "replay": "replaying.replay",
 }
 
 

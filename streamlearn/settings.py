@@ -4,6 +4,7 @@ import codecs
 import dataclasses
 import math
 import numbers
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from streamlearn.errors import UsageError, printable, suggestion
 
 # Groups. A model fixes its COLUMNS, FEATURES and LEARNING; the others may change with each run.
 INPUT, COLUMNS, FEATURES, LEARNING, RUN = "Input", "Columns", "Features", "Learning", "Run"
+PASSES = "Passes"
 FIXED_GROUPS = (COLUMNS, FEATURES, LEARNING)
 WILDCARD = "*"
 
@@ -222,9 +224,50 @@ class Settings:
     )
     l1: float = _setting(LEARNING, _number(zero=True), 0.0, "The L1 penalty.")
     l2: float = _setting(LEARNING, _number(zero=True), 0.0, "The L2 penalty.")
-    random_seed: int = _setting(
-        LEARNING, _integer(0, 2**32 - 1), 0, "Seeds random choices; linear models make none."
+    factors: int = _setting(
+        LEARNING, _integer(0, 64), 0, "Add a factorization machine with vectors of this length."
     )
+    field_aware: bool = _setting(
+        LEARNING, _FLAG, False, "Give each feature a vector for every other field (FFM)."
+    )
+    factor_fields: tuple[str, ...] = _setting(
+        LEARNING, _NAMES, (), "The fields that get factors; all if not given."
+    )
+    factor_bits: int | None = _setting(
+        LEARNING, _integer(8, 30), None, "The factors' table holds 2^N vectors."
+    )
+    random_seed: int = _setting(
+        LEARNING, _integer(0, 2**32 - 1), 0, "Seeds factors, down-sampling and shuffling."
+    )
+    keep_negatives: float = _setting(
+        LEARNING,
+        _number(zero=False, high=1),
+        1.0,
+        "Learn from only this share of the rows without a click; predictions are corrected.",
+    )
+    negatives_kept_upstream: float = _setting(
+        LEARNING,
+        _number(zero=False, high=1),
+        1.0,
+        "The training input holds only this share of the rows without a click; correct for that.",
+    )
+
+    passes: int = _setting(
+        PASSES, _integer(1, 10_000), 1, "Learn the input up to N times, and keep the best pass."
+    )
+    holdout_period: int = _setting(
+        PASSES, _integer(0, 2**31), 10, "With --passes, every Nth row judges them; 0 is none."
+    )
+    patience: int = _setting(
+        PASSES, _integer(1, 10_000), 3, "Stop after N passes in a row without a new best."
+    )
+    cache: str | None = _setting(
+        PASSES,
+        Kind(os.fspath, "a path", "FILE"),
+        None,
+        "Keep the hashed rows in this file, and read them from it while it is up to date.",
+    )
+    shuffle: bool = _setting(PASSES, _FLAG, False, "Learn the rows in a seeded random order.")
 
     threads: int | None = _setting(
         RUN, _integer(1, 256), None, "Threads to use; one a core, up to 8. Results are the same."

@@ -15,15 +15,18 @@ from streamlearn.cli.evaluate import evaluate
 from streamlearn.cli.explain import explain
 from streamlearn.cli.hash import hash_rows
 from streamlearn.cli.inspect import inspect
+from streamlearn.cli.merge import merge
 from streamlearn.cli.predict import predict
+from streamlearn.cli.replay import replay
 from streamlearn.cli.train import train
+from streamlearn.cli.vw import vw
 from streamlearn.errors import StreamlearnError
 
 _M_ARENA_MAX = -8
 
 
 @click.group(
-    commands=[train, predict, evaluate, explain, inspect, count, hash_rows],
+    commands=[train, predict, evaluate, replay, explain, inspect, count, hash_rows, merge, vw],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamlearn")

@@ -39,13 +39,19 @@ class Metrics:
 
 @kernel
 def _add(
-    loss: Loss, scores: Array, targets: Targets, sums: Array, kept: Array, signed: Array
+    loss: Loss,
+    scores: Array,
+    targets: Targets,
+    negative_weight: float,
+    sums: Array,
+    kept: Array,
+    signed: Array,
 ) -> int:
     """Add to the sums. List the labelled rows' scores and signed weights; return their count."""
     count = 0
     for r in range(len(scores)):
         score, label = scores[r], float64(targets.labels[r])
-        weight = float64(targets.weights[r])
+        weight = float64(targets.weights[r]) * (negative_weight if label == 0 else 1.0)
         sums[_ROWS] += targets.faults[r] == 0
         if targets.faults[r] == 0 and weight > 0 and not math.isnan(label):
             sums[_WEIGHT] += weight
@@ -59,8 +65,9 @@ def _add(
 
 
 class Tally:
-    def __init__(self, loss: str) -> None:
-        self._loss = loss
+    def __init__(self, loss: str, negatives_kept: float = 1.0) -> None:
+        """Where only a share of the negatives was kept, each stands for those that were not."""
+        self._loss, self._negative_weight = loss, 1 / negatives_kept
         self._sums = np.zeros(6)
         self._auc = Auc()
 
@@ -84,7 +91,8 @@ class Tally:
     def add(self, scores: Array, targets: Targets, scratch: Scratch) -> None:
         kept = scratch.array("labelled scores", np.float64, len(scores))
         signed = scratch.array("signed weights", np.float64, len(scores))
-        count = _add(LOSSES[self._loss], scores, targets, self._sums, kept, signed)
+        loss = LOSSES[self._loss]
+        count = _add(loss, scores, targets, self._negative_weight, self._sums, kept, signed)
         if count and self._loss != "squared":
             self._auc.add(kept[:count], signed[:count])
 

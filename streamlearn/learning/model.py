@@ -17,6 +17,7 @@ from streamlearn.learning.encoder import Chunk, Encoder
 from streamlearn.learning.linear import Placed
 from streamlearn.learning.losses import LOSSES
 from streamlearn.learning.optimizers.contract import Optimizer, State
+from streamlearn.learning.sampling import Sampler
 from streamlearn.rows import Batch
 from streamlearn.settings import FIXED_GROUPS, Settings, option
 
@@ -50,9 +51,10 @@ class Model:
         self.state = State(
             tables.allocate(self.space.slots, self.width, recipe.dtype, _SMALLER),
             np.array(recipe.shared, np.float64),
-            np.zeros(1, np.int64),
+            np.zeros(2, np.int64),
             np.array([np.inf, -np.inf]),
         )
+        self.sampler = Sampler(self.settings)
         self.has_diverged = False
 
     def reconfigure(self, changes: Mapping[str, Any]) -> None:
@@ -123,8 +125,10 @@ class Model:
     def learn(self, batch: Batch, chunk: Chunk, scores: Array, scratch: Scratch) -> None:
         """Learn a chunk's rows, writing the score that each had just before."""
         self.settle(batch, chunk, scratch, learning=True)
-        placed, targets = self.placed(batch, chunk), batch.targets
+        placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
+        targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
         reached = linear.learn_rows(self.optimizer, self.loss, self.state, placed, targets, scores)
+        self.sampler.correct(scores, rows)
         if reached < chunk.end:
             self.has_diverged = True
             raise DivergedError(batch.origin.locate(reached))

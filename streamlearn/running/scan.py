@@ -19,7 +19,7 @@ from streamlearn.readers import memory
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.files import read_files
 from streamlearn.readers.inputs import find_inputs
-from streamlearn.readers.schema import Schema
+from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import Batch, Position
 from streamlearn.running import checks
 
@@ -49,8 +49,9 @@ class Pass:
     """Between two batches the counts and `position` always agree with the work that is done."""
 
     def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self.tally, self.bad_rows = Tally(schema.settings.loss), BadRows(schema.settings)
+        self.schema, settings = schema, schema.settings
+        kept = settings.negatives_kept_upstream if schema.purpose is Purpose.TRAIN else 1.0
+        self.tally, self.bad_rows = Tally(settings.loss, kept), BadRows(settings)
         self.position = Position()
         self.bytes_read = 0
         self.is_consistent = True  # false after a failure in the middle of a batch

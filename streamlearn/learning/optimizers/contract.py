@@ -19,7 +19,7 @@ LARGEST_GRADIENT = float32(1e15)  # so that sums of squares stay finite in float
 class State(NamedTuple):
     table: Array
     shared: Array  # float64 numbers of the whole model
-    rows: Array  # one int64: the rows learned so far
+    rows: Array  # two int64: the rows learned so far, and the negatives that met down-sampling
     labels: Array  # the least and the greatest label learned
 
 

@@ -1,0 +1,5 @@
+"""`streamlearn merge`."""
+
+import click
+
+merge = click.Command("merge", hidden=True)

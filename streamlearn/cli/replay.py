@@ -1,0 +1,5 @@
+"""`streamlearn replay`."""
+
+import click
+
+replay = click.Command("replay", hidden=True)

@@ -1,0 +1,5 @@
+"""`streamlearn vw`."""
+
+import click
+
+vw = click.Command("vw", hidden=True)
