@@ -1,6 +1,6 @@
 """`Batch`: the hashed rows that every reader gives and everything else takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -82,6 +82,17 @@ class Spans(NamedTuple):
     def text(self, index: int) -> bytes:
         return self.data[self.starts[index] :][: self.lengths[index]].tobytes()
 
+    def split(self, parts: int, size: int) -> list["Spans"]:
+        """Consecutive parts of `size` pieces each."""
+        return [
+            Spans(self.data, self.starts[k * size :], self.lengths[k * size :])
+            for k in range(parts)
+        ]
+
+
+# A column that is passed through: its cells' text, or datetime64[us] for a column of instants.
+Aside = Spans | Array
+
 
 class Targets(NamedTuple):
     labels: Array  # NaN where a row has none; 0 or 1 for the binary losses
@@ -137,3 +148,4 @@ class Batch:
     origin: Origin
     has_values: bool  # whether any value can be other than 1
     sources: Callable[[], Iterable[Source]] = tuple
+    asides: Sequence[Aside] = ()  # one for each of Schema.asides, if the format has columns

@@ -17,7 +17,7 @@ _MOST_HUGE_BYTES = 3 << 29
 _ROWS_A_PART = 1 << 16
 
 
-def _available_bytes() -> float:
+def available_bytes() -> float:
     """What Linux and the container still offer; elsewhere the allocation itself has to fail."""
     available = [float("inf")]
     with contextlib.suppress(OSError):
@@ -32,7 +32,7 @@ def _available_bytes() -> float:
 def allocate(slots: int, width: int, dtype: type[np.number[Any]], remedy: str) -> Array:
     """Zeros that start on a page, so that no slot straddles two cache lines."""
     size = slots * width * np.dtype(dtype).itemsize
-    if slots <= _MOST_SLOTS and size <= _available_bytes():
+    if slots <= _MOST_SLOTS and size <= available_bytes():
         with contextlib.suppress(OSError):
             memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
             if size <= _MOST_HUGE_BYTES:

@@ -16,7 +16,15 @@ from streamlearn.hashing.cells import LIST
 from streamlearn.hashing.fields import NUMERIC, ROLE_IN_LIST, TEXT
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.readers.arrow_cells import Describer
-from streamlearn.readers.arrow_values import Leaf, as_text, decoded, leaves, numbers, presence
+from streamlearn.readers.arrow_values import (
+    Leaf,
+    as_aside,
+    as_text,
+    decoded,
+    leaves,
+    numbers,
+    presence,
+)
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.dicts import to_json
 from streamlearn.readers.schema import Schema
@@ -79,6 +87,7 @@ class TableReader:
         self._places = [(column, position) for column, position, _ in found]
         self._plan = plan = schema.plan([leaf.name for _, _, leaf in found], source)
         special = [index for index in (plan.label, plan.weight, plan.tag) if index >= 0]
+        special += plan.asides.tolist()
         for _, _, leaf in (found[index] for index in special):
             if leaf.offsets is not None:
                 raise DataError(
@@ -178,7 +187,11 @@ class TableReader:
         if plan.tag >= 0:
             tags = as_text(leaf(plan.tag).values, schema.scratch, "tags text")
         targets = read_targets(schema, rows, faults, labels, weights)
-        return Batch(rows, features, schema.columns, targets, tags, origin, has_values, sources)
+        batch = Batch(rows, features, schema.columns, targets, tags, origin, has_values, sources)
+        batch.asides = [
+            as_aside(leaf(index).values, schema.scratch, f"aside {index}") for index in plan.asides
+        ]
+        return batch
 
 
 def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:

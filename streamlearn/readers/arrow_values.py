@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.readers.typed_cells import INTEGER_BYTES, spell_integers
-from streamlearn.rows import Spans
+from streamlearn.rows import Aside, Spans
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _OFFSET_BYTES = {
@@ -173,3 +173,10 @@ def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:
     if array.null_count:
         text.lengths[:count] *= presence(array)
     return text
+
+
+def as_aside(array: pa.Array, scratch: Scratch, name: str) -> Aside:
+    if not (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
+        return as_text(array, scratch, name)
+    instants = numbers(array).view(f"datetime64[{getattr(array.type, 'unit', 'ms')}]")
+    return np.where(presence(array), instants, np.datetime64("NaT")).astype("datetime64[us]")

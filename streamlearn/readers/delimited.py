@@ -30,6 +30,7 @@ class _Table(NamedTuple):
     weight: int
     tag: int
     columns: Array
+    asides: Array
     names: Array  # a number for each name in the header; empty if there is none
     sorted_names: Array
     skips_empty_rows: bool
@@ -81,8 +82,16 @@ def _pick(data: Array, first: int, marks: Array, m: int, column: int, out: Spans
 
 
 @kernel
-def _pick_cells(records: Records, table: _Table, cells: Spans, ends: Array, rows: RowSpans) -> int:
-    """Find each row's label, weight, tag and feature cells. Returns the number of rows."""
+def _pick_cells(
+    records: Records,
+    table: _Table,
+    cells: Spans,
+    ends: Array,
+    rows: RowSpans,
+    asides: Spans,
+    stride: int,
+) -> int:
+    """Find each row's label, weight, tag, asides and feature cells. Returns the number of rows."""
     data, marks = cells.data, records.marks
     row = n = m = line = 0
     for r in range(records.size[0]):
@@ -106,6 +115,8 @@ def _pick_cells(records: Records, table: _Table, cells: Spans, ends: Array, rows
                 filled |= _pick(data, first, marks, m, table.weight, rows.weights, row)
             if table.tag >= 0:
                 filled |= _pick(data, first, marks, m, table.tag, rows.tags, row)
+            for k in range(len(table.asides)):
+                _pick(data, first, marks, m, table.asides[k], asides, k * stride + row)
             for k in range(len(table.columns)):
                 filled |= _pick(data, first, marks, m, table.columns[k], cells, n + k)
             if filled or not table.skips_empty_rows:
@@ -126,10 +137,8 @@ class DelimitedParser(Parser):
     ) -> None:
         self._schema, self._plan, self._dialect = schema, plan, dialect
         names = np.array([_name_number(name) for name in header], np.int64)
-        special = plan.label, plan.weight, plan.tag
-        self._table = _Table(
-            dialect.width, *special, plan.columns, names, np.sort(names), plan.label >= 0
-        )
+        special = plan.label, plan.weight, plan.tag, plan.columns, plan.asides
+        self._table = _Table(dialect.width, *special, names, np.sort(names), plan.label >= 0)
         decimal = schema.settings.decimal
         commas = decimal == "comma" or (decimal == "auto" and dialect.delimiter == ord(";"))
         self._point_byte = ord(",") if commas else POINT
@@ -152,7 +161,8 @@ class DelimitedParser(Parser):
         text = Spans.reserve(scratch, "cells", block.data, block.size)
         rows = RowSpans.reserve(schema, block.data, block.lines)
         ends = scratch.array("cell ends", np.int64, block.lines)
-        size = _pick_cells(records, self._table, text, ends, rows)
+        asides = Spans.reserve(scratch, "asides", block.data, len(plan.asides) * block.lines)
+        size = _pick_cells(records, self._table, text, ends, rows, asides, block.lines)
         count = int(ends[size - 1]) if size else 0
         fields, seeds, roles = self._tiled
         if len(fields) < count + 8:
@@ -172,4 +182,6 @@ class DelimitedParser(Parser):
         )
         tags = rows.tags if plan.tag >= 0 else None
         origin = TextOrigin(block, rows.lines, size)
-        return Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)
+        batch = Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)
+        batch.asides = asides.split(len(plan.asides), block.lines)
+        return batch

@@ -14,7 +14,7 @@ from streamlearn.readers.blocks import Block, Parser, TextOrigin
 from streamlearn.readers.json_values import scan_literal, scan_string, skip_spaces
 from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
 from streamlearn.readers.scanning import NEWLINE, QUOTE
-from streamlearn.readers.schema import Schema
+from streamlearn.readers.schema import ASIDE, Schema
 from streamlearn.readers.targets import Column, RowSpans, clear_row, read_targets, set_span
 from streamlearn.rows import BAD_JSON, DEEP_JSON, REPEATED_KEY, Batch, Spans
 
@@ -46,6 +46,9 @@ class _Output(NamedTuple):
     fields: Array
     ends: Array
     rows: RowSpans
+    asides: Spans  # `stride` apart
+    aside_fields: Array
+    stride: int
 
 
 @helper
@@ -143,6 +146,12 @@ def _file_leaves(
         leaf = leaves.order[k] & 0x7FFFFFFF
         field, in_array = int64(leaves.fields[leaf]), leaves.in_array[leaf]
         role, place = names.roles[field], place + 1 if field == previous else 0
+        for aside in range(len(out.aside_fields)):
+            if field == out.aside_fields[aside] and not place:  # of a list, the first element
+                start = leaves.starts[leaf]
+                set_span(out.asides, aside * out.stride + row, start, start + leaves.lengths[leaf])
+        if role == ASIDE:
+            continue
         if place and (not (in_array and previous_in_array) or role > roles.IGNORED):
             fault = REPEATED_KEY
         previous, previous_in_array = field, in_array
@@ -219,10 +228,17 @@ class JsonParser(Parser):
         fields = scratch.array("cell fields", np.int32, most)
         ends = scratch.array("cell ends", np.int64, block.lines)
         rows = RowSpans.reserve(schema, block.data, block.lines)
-        out = _Output(cells, fields, ends, rows)
-        size = self._names.parse(
-            block.data, lambda names: _parse(block.size, block.spill, names, stack, leaves, out)
-        )
+        wanted = len(schema.asides)
+        asides = Spans.reserve(scratch, "asides", block.data, wanted * block.lines)
+        out = _Output(cells, fields, ends, rows, asides, np.empty(wanted, np.int64), block.lines)
+
+        def parse(names: Names) -> int:
+            if wanted:
+                asides.lengths[:] = 0
+                out.aside_fields[:] = [schema.columns.find(name) for name in schema.asides]
+            return _parse(block.size, block.spill, names, stack, leaves, out)
+
+        size = self._names.parse(block.data, parse)
         count = int(ends[size - 1]) if size else 0
         text_bytes = block.size * bool(schema.settings.text or schema.settings.minhash)
         features, sources = hash_rows(
@@ -232,4 +248,6 @@ class JsonParser(Parser):
         labels = rows.labels if schema.reads_labels else labels
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
         tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)
-        return Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)
+        batch = Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)
+        batch.asides = asides.split(wanted, block.lines)
+        return batch

@@ -33,7 +33,8 @@ _ROLE_OF_SETTING = {
     "text": roles.TEXT,
 }
 _IMPLIED_ROLE = {"minhash": roles.SET, "per": roles.CATEGORICAL, "columns": roles.CATEGORICAL}
-_NEED_FEATURES = ("crosses", "field_bits", *_IMPLIED_ROLE)
+_NEED_FEATURES = ("crosses", "field_bits", "factor_fields", *_IMPLIED_ROLE)
+ASIDE = roles.TAG + 1  # the role of a column that gives no features, but is passed through
 
 
 class Purpose(enum.Enum):
@@ -51,6 +52,7 @@ class ColumnPlan:
     tag: int
     columns: Array  # those that give features, in an order that does not depend on the file's
     fields: Array  # their field numbers
+    asides: Array  # where each of Schema.asides is
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Schema:
     keeps_text: bool = False  # every batch can name its features
     counted: tuple[str, ...] | None = None  # read only these fields (all, if empty), as they are
     first_column: int = 0  # the number in the name of a headerless table's first column
+    asides: tuple[str, ...] = ()  # columns whose cells batches carry, whatever else their role
 
     def __post_init__(self) -> None:
         seed, sets = self.settings.hash_seed, self.settings.minhash
@@ -128,6 +131,10 @@ class Schema:
         return roles.IGNORED if is_left_out else roles.CELL_RULE
 
     def _column_role(self, name: str) -> int:
+        role = self._own_role(name)
+        return ASIDE if role == roles.IGNORED and name in map(fold, self.asides) else role
+
+    def _own_role(self, name: str) -> int:
         if name == self.layout.label:
             return roles.LABEL
         if name in self._roles:
@@ -244,6 +251,7 @@ class Schema:
             special.get(roles.TAG, -1),
             np.array(used, np.int32),
             np.array([numbers[index] for index in used], np.int32),
+            np.array([names.index(fold(name)) for name in self.asides], np.int32),
         )
 
     def _check_columns(self, names: list[str], source: str) -> None:
@@ -260,6 +268,10 @@ class Schema:
                 raise DataError(
                     f"{source} has no {role} column '{printable(name)}'; {suggestion(name, names)}"
                 )
+        for name in self.asides:
+            if fold(name) not in names:
+                hint = suggestion(name, names)
+                raise UsageError(f"{source} has no column '{printable(name)}'; {hint}")
         missing = sorted(set(self.layout.required) - set(names))
         if missing and self.purpose is not Purpose.TRAIN and not self.settings.allow_missing:
             raise DataError(
