@@ -26,6 +26,13 @@ def _add_to_bins(scores: Array, weights: Array, centre: float, bins: Array) -> N
         bins[2 * index + (weights[i] > 0)] += abs(weights[i])
 
 
+def area(others: Array, clicks: Array) -> float | None:
+    """From the weights of non-clicks and of clicks at each score, in ascending order."""
+    pairs = clicks.sum() * others.sum()
+    below = np.cumsum(others) - others / 2  # a tie counts half
+    return float((clicks * below).sum() / pairs) if pairs else None
+
+
 class Auc:
     """Weights are signed: positive for a click, negative otherwise."""
 
@@ -59,9 +66,7 @@ class Auc:
             others, clicks = self._bins[::2], self._bins[1::2]
             used = (others > 0) | (clicks > 0)
             others, clicks = others[used], clicks[used]
-        pairs = clicks.sum() * others.sum()
-        below = np.cumsum(others) - others / 2  # a tie counts half
-        return float((clicks * below).sum() / pairs) if pairs else None
+        return area(others, clicks)
 
     def state(self) -> dict[str, Array]:
         if self._bins is None:
@@ -76,3 +81,14 @@ class Auc:
         else:
             self._centre, self._bins = float(state["auc_centre"][0]), np.zeros(4 * _HALF)
             self._bins[state["auc_bins"]] = state["auc_weights"]
+
+    def merge(self, state: dict[str, Array]) -> None:
+        """Add the rows of another's `state`. Each of its bins counts as the score in its middle."""
+        if "auc_held" in state:
+            self.add(*np.array(state["auc_held"]))
+            return
+        index, is_click = np.divmod(state["auc_bins"] - 2 * _HALF, 2)
+        size = np.maximum(index, -1 - index) + (_LEAST_EXPONENT << _MANTISSA_BITS)
+        middles = ((2 * size + 1) << (22 - _MANTISSA_BITS)).astype(np.int32).view(np.float32)
+        scores = state["auc_centre"] + np.copysign(middles, index)
+        self.add(scores, state["auc_weights"] * (2 * is_click - 1))
