@@ -82,7 +82,7 @@ class BadRows:
     def check_whole(self) -> None:
         """A short input can be mostly bad without ever filling the window's allowance."""
         share = _SHARE_OF_ALL if self._max_bad is None else self._max_bad
-        if isinstance(share, float) and self.total > share * self._seen[0]:
+        if self.total > (share * self._seen[0] if isinstance(share, float) else share):
             raise DataError(
                 f"{self.total:,} of {self._seen[0]:,} rows are bad, most often because "
                 f"{next(iter(self.by_reason()))}. Mend the input, or raise --max-bad."
@@ -94,3 +94,10 @@ class BadRows:
     def restore(self, state: dict[str, Array]) -> None:
         self._counts[: len(state["bad_counts"])] = state["bad_counts"]
         self._seen[:], self._recent = state["bad_seen"], state["bad_recent"]
+
+    def merge(self, state: dict[str, Array]) -> None:
+        """Add the counts of another's `state`, whose rows come next."""
+        recent = np.concatenate([self._recent, state["bad_recent"] + self._seen[0]])
+        self._counts += state["bad_counts"]
+        self._seen += state["bad_seen"]
+        self._recent = recent[recent > self._seen[0] - _WINDOW]

@@ -11,7 +11,7 @@ from streamlearn.compiled import Array, float64, kernel
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.evaluation.auc import Auc
 from streamlearn.learning import losses
-from streamlearn.learning.losses import LOSSES, Loss
+from streamlearn.learning.losses import LOSSES, Hinge, Logistic, Loss
 from streamlearn.rows import Targets
 
 _ROWS, _LABELLED, _WEIGHT, _LOSS, _LABEL, _PREDICTION = range(6)
@@ -65,9 +65,10 @@ def _add(
 
 
 class Tally:
-    def __init__(self, loss: str, negatives_kept: float = 1.0) -> None:
+    def __init__(self, loss: Loss | str, negatives_kept: float = 1.0) -> None:
         """Where only a share of the negatives was kept, each stands for those that were not."""
-        self._loss, self._negative_weight = loss, 1 / negatives_kept
+        self._loss = LOSSES[loss] if isinstance(loss, str) else loss
+        self._negative_weight = 1 / negatives_kept
         self._sums = np.zeros(6)
         self._auc = Auc()
 
@@ -91,16 +92,15 @@ class Tally:
     def add(self, scores: Array, targets: Targets, scratch: Scratch) -> None:
         kept = scratch.array("labelled scores", np.float64, len(scores))
         signed = scratch.array("signed weights", np.float64, len(scores))
-        loss = LOSSES[self._loss]
-        count = _add(loss, scores, targets, self._negative_weight, self._sums, kept, signed)
-        if count and self._loss != "squared":
+        count = _add(self._loss, scores, targets, self._negative_weight, self._sums, kept, signed)
+        if count and isinstance(self._loss, Logistic | Hinge):
             self._auc.add(kept[:count], signed[:count])
 
     def metrics(self, skipped: dict[str, int], seconds: float, rows_in_that_time: int) -> Metrics:
         _, _, weight, total, clicks, predicted = self._sums.tolist()
         loss = total / weight if weight else None
         log_loss = entropy = calibration = None
-        if self._loss == "logistic" and weight:
+        if isinstance(self._loss, Logistic) and weight:
             log_loss, rate = total / weight, clicks / weight
             calibration = predicted / clicks if clicks else None
             if 0 < rate < 1:
@@ -125,3 +125,8 @@ class Tally:
     def restore(self, state: dict[str, Array]) -> None:
         self._sums[:] = state["sums"]
         self._auc.restore(state)
+
+    def merge(self, state: dict[str, Array]) -> None:
+        """Add the rows of another's `state`."""
+        self._sums += state["sums"]
+        self._auc.merge(state)

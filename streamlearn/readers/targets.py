@@ -138,7 +138,7 @@ def read_targets(
         values,
         _numbers(schema, "weights", weights, rows, point_byte),
         _numbers(schema, "bases", bases, rows, point_byte),
-        schema.settings.loss != "squared",
+        schema.settings.has_binary_labels,
         out,
     )
     return out

@@ -1,0 +1,42 @@
+"""Bounds on the score. The loss and the update see the bounded score, as in Vowpal Wabbit."""
+
+from streamlearn.compiled import Array, inline
+from streamlearn.errors import UsageError
+from streamlearn.settings import Settings
+
+# How the bounds move, then where the lower and the upper one start.
+Bounds = tuple[int, float, float]
+_NONE, _FIXED, _LABELS, _SIGNED_LABELS = range(4)
+UNBOUNDED = (_NONE, 0.0, 0.0)
+_FAR = 1e30
+
+
+def bounds_of(settings: Settings) -> Bounds:
+    low, high = settings.min_prediction, settings.max_prediction
+    if low is None and high is None:
+        if settings.widen_to_labels:
+            raise UsageError("--widen-to-labels needs --min-prediction or --max-prediction")
+        return UNBOUNDED
+    low, high = -_FAR if low is None else low, _FAR if high is None else high
+    if low > high:
+        raise UsageError(f"the least prediction, {low:g}, is above the greatest, {high:g}")
+    moving = _SIGNED_LABELS if settings.has_binary_labels else _LABELS
+    return moving if settings.widen_to_labels else _FIXED, low, high
+
+
+@inline
+def limits(bounds: Bounds, least: float, greatest: float) -> tuple[float, float]:
+    """The bounds once the labels have reached from `least` to `greatest`."""
+    kind, low, high = bounds
+    if kind == _SIGNED_LABELS:
+        least, greatest = 2 * least - 1, 2 * greatest - 1
+    return (min(low, least), max(high, greatest)) if kind >= _LABELS else (low, high)
+
+
+@inline
+def bounded(bounds: Bounds, labels: Array, score: float) -> float:
+    """`labels` is State.labels. NaN stays NaN."""
+    if bounds[0] == _NONE:
+        return score
+    low, high = limits(bounds, labels[0], labels[1])
+    return low if score < low else high if score > high else score
