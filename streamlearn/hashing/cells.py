@@ -249,7 +249,7 @@ def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[i
 
 
 @kernel
-def _emit_rows(
+def emit_rows(
     cells: Described, fields: Array, ends: Array, rows: int, out: Features, faults: Array
 ) -> None:
     """Turn cells that lie row after row, row r ending at ends[r], into features."""
@@ -278,5 +278,5 @@ def hash_rows(
     described = Described.reserve(scratch, "cells", count, text_bytes)
     words = describe_cells(cells, count, point_byte, described, 0, 0)
     features = Features.reserve(scratch, "batch", len(ends), 2 * count + words)
-    _emit_rows(described, fields, ends, len(ends), features, faults)
+    emit_rows(described, fields, ends, len(ends), features, faults)
     return features, lambda: [described.source(fields[:count], 0, count, cells.text.text)]

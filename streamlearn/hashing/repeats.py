@@ -12,11 +12,15 @@ from streamlearn.rows import Features
 _STAMPS = 1 << 14
 
 
+def merge_buffers(scratch: Scratch, entries: int) -> tuple[Array, Array]:
+    stamps = scratch.array("repeat stamps", np.uint8, _STAMPS)
+    return stamps, scratch.array("repeat index", np.int32, 4 * entries)
+
+
 def merge_repeats(features: Features, rows: int, scratch: Scratch) -> bool:
     """Merge in place, and say whether anything was merged."""
     entries = int(features.offsets[rows])
-    stamps = scratch.array("repeat stamps", np.uint8, _STAMPS)
-    _merge(features, rows, stamps, scratch.array("repeat index", np.int32, 4 * entries))
+    merge_rows(features, rows, *merge_buffers(scratch, entries))
     return bool(features.offsets[rows] < entries)
 
 
@@ -32,7 +36,7 @@ def _drop_zeros(features: Features, start: int, end: int) -> int:
 
 
 @kernel
-def _merge(features: Features, rows: int, stamps: Array, index: Array) -> None:
+def merge_rows(features: Features, rows: int, stamps: Array, index: Array) -> None:
     offsets, hashes, values, fields = features
     start = n = 0
     for row in range(rows):

@@ -90,7 +90,7 @@ class SlotMap:
         self._space, self._fields = space, fields
         self._firsts: Array = np.array([space.shared.first], np.uint32)
         self._masks: Array = np.array([(1 << space.shared.bits) - 1], np.uint32)
-        self._is_new: Array = np.zeros(1, np.bool_)
+        self.is_new: Array = np.zeros(1, np.bool_)
         self._mapped = self._ranges_seen = 0
         self._untrained: set[int] = set()
 
@@ -100,8 +100,8 @@ class SlotMap:
         if (count, ranges) == (self._mapped, self._ranges_seen):
             return
         if count >= len(self._firsts):
-            arrays = self._firsts, self._masks, self._is_new
-            self._firsts, self._masks, self._is_new = (np.resize(a, 2 * count) for a in arrays)
+            arrays = self._firsts, self._masks, self.is_new
+            self._firsts, self._masks, self.is_new = (np.resize(a, 2 * count) for a in arrays)
         stale = self._untrained if ranges != self._ranges_seen else ()
         for number in [*stale, *range(self._mapped, count)]:
             self._map(number)
@@ -112,7 +112,7 @@ class SlotMap:
         first, bits = space.ranges.get(name) or space.fixed_range(name, self._fields) or _UNTRAINED
         self._firsts[number + 1], self._masks[number + 1] = first, (1 << bits) - 1
         is_new = name not in space.ranges and self._fields.roles[number] < IGNORED
-        self._is_new[number + 1] = is_new
+        self.is_new[number + 1] = is_new
         (self._untrained.add if is_new else self._untrained.discard)(number)
 
     def new_fields(self, features: Features, teaches: Array, start: int, end: int) -> list[str]:
@@ -120,19 +120,24 @@ class SlotMap:
         if not self._untrained:
             return []
         found = np.empty(len(self._untrained), np.int64)
-        count = _find_new(features, teaches, start, end, self._is_new, found)
-        self._is_new[found[:count] + 1] = True
+        count = _find_new(features, teaches, start, end, self.is_new, found)
+        self.is_new[found[:count] + 1] = True
         return [self._fields.names[number] for number in found[:count].tolist()]
 
     def silence_untrained(self, features: Features, count: int) -> None:
         """A field that the model never learned from must not sway a prediction."""
         if self._untrained:
-            _silence(features, count, self._is_new)
+            silence(features, count, self.is_new)
 
     def place(self, features: Features, count: int) -> None:
         """Turn the first `count` hashes into slots, and give their values their signs."""
+        place(features, count, *self.placing)
+
+    @property
+    def placing(self) -> tuple[Array, Array, bool, int]:
+        """The last arguments of the kernel `place`."""
         by_field = self._space.per_field or bool(self._space.minhash)
-        _place(features, count, self._firsts, self._masks, by_field, self._space.sign_bit)
+        return self._firsts, self._masks, by_field, self._space.sign_bit
 
 
 @kernel
@@ -151,14 +156,14 @@ def _find_new(
 
 
 @kernel
-def _silence(features: Features, count: int, is_new: Array) -> None:
+def silence(features: Features, count: int, is_new: Array) -> None:
     for i in range(count):
         if is_new[features.fields[i] + 1]:
             features.values[i] = 0
 
 
 @kernel
-def _place(
+def place(
     features: Features, count: int, firsts: Array, masks: Array, by_field: bool, sign_bit: int
 ) -> None:
     for at in range(0, count, 8):

@@ -6,7 +6,7 @@ not matter. Its value is the product of theirs.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ _ENTRIES_A_CHUNK = 1 << 19
 NO_PARENTS = np.zeros((0, 0), np.int32)
 
 
-class _Plan(NamedTuple):
+class CrossPlan(NamedTuple):
     """Crossed fields are ranked by name. Terms alike but for their last field form a group."""
 
     ranks: Array  # by field number; −1 for a field in no cross
@@ -38,7 +38,7 @@ class _Plan(NamedTuple):
     runs: Array  # each group's last ranks, as pairs of a first and an end
 
 
-class _Work(NamedTuple):
+class CrossWork(NamedTuple):
     starts: Array  # where each rank's features start in the three arrays below
     hashes: Array
     values: Array
@@ -61,11 +61,14 @@ def _terms(crosses: Sequence[Sequence[str]], names: Sequence[str]) -> Iterator[t
             yield from ((*named, *chosen) for chosen in itertools.combinations(others, wildcards))
 
 
-def _make_plan(crosses: Sequence[Sequence[str]], numbers: dict[str, int]) -> _Plan:
+def _make_plan(
+    crosses: Sequence[Sequence[str]],
+    numbers: dict[str, int],
+    keeps: Callable[[tuple[str, ...]], bool] = bool,
+) -> CrossPlan:
     rank = {name: index for index, name in enumerate(sorted(numbers))}
-    terms = sorted(
-        {tuple(sorted(map(rank.__getitem__, term))) for term in _terms(crosses, [*rank])}
-    )
+    kept = filter(keeps, _terms(crosses, [*rank]))
+    terms = sorted({tuple(sorted(map(rank.__getitem__, term))) for term in kept})
     groups: dict[tuple[int, ...], list[int]] = {}
     for term in terms:
         runs = groups.setdefault(term[:-1], [])
@@ -79,11 +82,13 @@ def _make_plan(crosses: Sequence[Sequence[str]], numbers: dict[str, int]) -> _Pl
     for parts in sorted(groups), [groups[prefix] for prefix in sorted(groups)]:
         arrays.append(np.cumsum([0, *map(len, parts)]))
         arrays.append(np.array([*itertools.chain.from_iterable(parts)], np.int64))
-    return _Plan(ranks, len(rank), *arrays)
+    return CrossPlan(ranks, len(rank), *arrays)
 
 
 @inline
-def _sort_by_rank(features: Features, start: int, end: int, plan: _Plan, work: _Work) -> float:
+def _sort_by_rank(
+    features: Features, start: int, end: int, plan: CrossPlan, work: CrossWork
+) -> float:
     """A counting sort of the row's crossed features. Returns the largest |value| among them."""
     starts, largest = work.starts, float32(0)
     for rank in range(plan.rank_count + 2):
@@ -107,7 +112,7 @@ def _sort_by_rank(features: Features, start: int, end: int, plan: _Plan, work: _
 
 
 @inline
-def _note_parents(work: _Work, size: int, low: int, high: int, n: int) -> None:
+def _note_parents(work: CrossWork, size: int, low: int, high: int, n: int) -> None:
     for level in range(len(work.parents)):
         parents = work.parents[level]
         shared = work.entries[work.picks[level]] if level < size else -1
@@ -116,7 +121,9 @@ def _note_parents(work: _Work, size: int, low: int, high: int, n: int) -> None:
 
 
 @inline
-def _cross_group(plan: _Plan, group: int, work: _Work, out: Features, n: int, limit: int) -> int:
+def _cross_group(
+    plan: CrossPlan, group: int, work: CrossWork, out: Features, n: int, limit: int
+) -> int:
     """Append a group's crosses, counting through its prefix like an odometer; stop past `limit`."""
     starts, picks = work.starts, work.picks
     first = plan.prefix_ends[group]
@@ -151,8 +158,14 @@ def _cross_group(plan: _Plan, group: int, work: _Work, out: Features, n: int, li
 
 
 @kernel
-def _cross_rows(
-    features: Features, faults: Array, row: int, end: int, plan: _Plan, work: _Work, out: Features
+def cross_rows(
+    features: Features,
+    faults: Array,
+    row: int,
+    end: int,
+    plan: CrossPlan,
+    work: CrossWork,
+    out: Features,
 ) -> int:
     """Copy rows to `out` with their crosses, until it holds a chunk. Returns the next row."""
     n = out.offsets[row] = 0
@@ -184,7 +197,7 @@ class Crosser:
         self._named = {name for cross in self._crosses for name in cross}
         self._fields, self._fields_seen = fields, 0
         self._numbers: dict[str, int] = {}
-        self._plan = _make_plan(self._crosses, {})
+        self.plan = _make_plan(self._crosses, {})
 
     def refresh(self) -> None:
         """Take in the fields that readers have met since."""
@@ -195,7 +208,33 @@ class Crosser:
                 self._numbers[fields.names[number]] = number
         self._fields_seen = count
         if len(self._numbers) > before:
-            self._plan = _make_plan(self._crosses, self._numbers)
+            self.plan = _make_plan(self._crosses, self._numbers)
+
+    def partial_plan(self, keeps: Callable[[tuple[str, ...]], bool]) -> CrossPlan:
+        """The plan of only some terms, chosen by their fields' names."""
+        return _make_plan(self._crosses, self._numbers, keeps)
+
+    def reserve(
+        self, plan: CrossPlan, rows: int, entries: int, traced: bool, scratch: Scratch
+    ) -> tuple[CrossWork, Features]:
+        order, room = (
+            max(map(len, self._crosses)),
+            _ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES,
+        )
+        parents = NO_PARENTS
+        if traced:
+            parents = scratch.array("parents", np.int32, order * room)[: order * room].reshape(
+                order, -1
+            )
+        work = CrossWork(
+            scratch.array("cross starts", np.int64, plan.rank_count + 2),
+            scratch.array("cross hashes", np.uint32, entries),
+            scratch.array("cross values", np.float32, entries),
+            scratch.array("cross entries", np.int32, entries),
+            scratch.array("cross picks", np.int64, order),
+            parents,
+        )
+        return work, Features.reserve(scratch, "crossed", rows, room)
 
     def chunks(
         self,
@@ -207,26 +246,9 @@ class Crosser:
         scratch: Scratch,
     ) -> Iterator[tuple[int, int, Features, Array]]:
         """Runs of rows with their crosses added, and the crosses' parents if they are `traced`."""
-        plan, entries = self._plan, int(features.offsets[end])
-        order, room = (
-            max(map(len, self._crosses)),
-            _ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES,
-        )
-        parents = NO_PARENTS
-        if traced:
-            parents = scratch.array("parents", np.int32, order * room)[: order * room].reshape(
-                order, -1
-            )
-        work = _Work(
-            scratch.array("cross starts", np.int64, plan.rank_count + 2),
-            scratch.array("cross hashes", np.uint32, entries),
-            scratch.array("cross values", np.float32, entries),
-            scratch.array("cross entries", np.int32, entries),
-            scratch.array("cross picks", np.int64, order),
-            parents,
-        )
-        out = Features.reserve(scratch, "crossed", end, room)
+        plan = self.plan
+        work, out = self.reserve(plan, end, int(features.offsets[end]), traced, scratch)
         while start < end:
-            reached = _cross_rows(features, faults, start, end, plan, work, out)
-            yield start, reached, out, parents
+            reached = cross_rows(features, faults, start, end, plan, work, out)
+            yield start, reached, out, work.parents
             start = reached

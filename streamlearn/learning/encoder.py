@@ -23,7 +23,7 @@ from streamlearn.settings import Settings
 
 
 @kernel
-def _compress(values: Array, count: int) -> None:
+def compress(values: Array, count: int) -> None:
     """x → ±log₂(1 + |x|) where |x| > 1, so that no raw count can dominate a row."""
     for at in range(0, count, 8):
         x = load(values, at, 8)
@@ -59,7 +59,7 @@ class Encoder:
         self._maps = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
 
-    def _map_of(self, fields: Fields) -> tuple[SlotMap, Crosser | None]:
+    def map_of(self, fields: Fields) -> tuple[SlotMap, Crosser | None]:
         with self._lock:
             if fields not in self._maps:
                 proxy = weakref.proxy(fields)
@@ -83,9 +83,9 @@ class Encoder:
         `traced` chunks are not placed yet, and have their parents and stand-ins.
         """
         if batch.has_values and self._scales:
-            _compress(batch.features.values, batch.features.offsets[batch.size])
+            compress(batch.features.values, batch.features.offsets[batch.size])
         traced |= self.admission is not None
-        crosser = self._map_of(batch.fields)[1] if self._crosses and batch.size else None
+        crosser = self.map_of(batch.fields)[1] if self._crosses and batch.size else None
         runs: Iterable[tuple[int, int, Features]] = [(0, batch.size, batch.features)]
         for run in self.minhasher.chunks(batch, scratch) if self.minhasher else runs:
             crossed = crosser and crosser.chunks(*run, batch.targets.faults, traced, scratch)
@@ -99,7 +99,7 @@ class Encoder:
     def silence_untrained(self, batch: Batch) -> None:
         """For scoring, before `chunks`."""
         with self._lock:
-            slot_map = self._map_of(batch.fields)[0]
+            slot_map = self.map_of(batch.fields)[0]
             slot_map.silence_untrained(batch.features, int(batch.features.offsets[batch.size]))
 
     def meet_fields(
@@ -107,7 +107,7 @@ class Encoder:
     ) -> None:
         """Give ranges to the fields that are new in the rows that teach."""
         with self._lock:
-            slot_map = self._map_of(batch.fields)[0]
+            slot_map = self.map_of(batch.fields)[0]
             if names := slot_map.new_fields(chunk.features, teaches, chunk.start, chunk.end):
                 ranges = self.space.plan(names, batch.fields)
                 make_room(max(first + (1 << size) for first, size in ranges.values()))
@@ -128,5 +128,5 @@ class Encoder:
 
     def place(self, batch: Batch, chunk: Chunk) -> None:
         if not chunk.is_placed:
-            self._map_of(batch.fields)[0].place(chunk.features, chunk.entries)
+            self.map_of(batch.fields)[0].place(chunk.features, chunk.entries)
             chunk.is_placed = True

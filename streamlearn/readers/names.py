@@ -64,8 +64,8 @@ def note_miss(misses: Array, key: int, start: int, length: int) -> None:
         misses[0] += 1
 
 
-class NameIndex(threading.local):
-    """Each thread's own table over the shared `Fields`."""
+class NameTable:
+    """A kernel's way to the shared `Fields`, for one thread at a time."""
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
@@ -73,19 +73,25 @@ class NameIndex(threading.local):
         self._table = np.zeros(1 << 13, np.int64)
         self._misses = np.zeros(1 + 3 * _MISSES, np.int64)
 
+    @property
+    def names(self) -> Names:
+        return Names(self._table, self._fields.roles, self._misses)
+
     def parse(self, data: Array, parser: Callable[[Names], T]) -> T:
         """Run `parser` until it knows every name in `data`."""
         while True:
             self._misses[0] = 0
-            fields = self._fields
-            result = parser(Names(self._table, fields.roles, self._misses))
+            result = parser(self.names)
             if not self._misses[0]:
                 return result
-            missed = self._misses[1 : 1 + 3 * self._misses[0]].reshape(-1, 3)
-            _, firsts = np.unique(missed[:, 0], return_index=True)
-            for key, start, length in missed[np.sort(firsts)].tolist():
-                name = data[start : start + length].tobytes().decode(errors="surrogateescape")
-                self._add(key, fields.number(name))
+            self.add_missed(data)
+
+    def add_missed(self, data: Array) -> None:
+        missed = self._misses[1 : 1 + 3 * self._misses[0]].reshape(-1, 3)
+        _, firsts = np.unique(missed[:, 0], return_index=True)
+        for key, start, length in missed[np.sort(firsts)].tolist():
+            name = data[start : start + length].tobytes().decode(errors="surrogateescape")
+            self._add(key, self._fields.number(name))
 
     def _add(self, key: int, number: int) -> None:
         field = _LEFT_OUT if self._fields.roles[number] == IGNORED else number
@@ -99,3 +105,7 @@ class NameIndex(threading.local):
             while self._table[place]:
                 place = (place + 2) & mask
             self._table[place : place + 2] = key, entry
+
+
+class NameIndex(NameTable, threading.local):
+    """Each thread's own table."""

@@ -1,7 +1,7 @@
 """Labels, weights and bases: from text or numbers to checked `Targets`."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,15 @@ from streamlearn.hashing.numbers import POINT, ZERO, is_digit, read_number, trim
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import BAD_LABEL, BAD_TARGET, BAD_VALUE, BAD_WEIGHT, Spans, Targets
 
-Column = Spans | Array | None  # text, float64 with NaN for null, or absent
+
+class Weighted(NamedTuple):
+    """Labels that the caller gives, with the rows' weights."""
+
+    labels: Any
+    weights: Array
+
+
+Column = Spans | Array | Weighted | None  # text, float64 with NaN for null, or absent
 
 
 class RowSpans(NamedTuple):
@@ -45,7 +53,7 @@ def clear_row(rows: RowSpans, row: int) -> None:
 
 
 @kernel
-def _read_numbers(text: Spans, count: int, point_byte: int, out: Array) -> None:
+def read_numbers(text: Spans, count: int, point_byte: int, out: Array) -> None:
     for i in range(count):
         start, length = int64(text.starts[i]), text.lengths[i]
         if length == 0:
@@ -74,7 +82,7 @@ def _match_text(text: Spans, count: int, wanted: Array, labels: Array) -> None:
 
 
 @kernel
-def _check(labels: Array, weights: Array, bases: Array, binary: bool, out: Targets) -> None:
+def check_targets(labels: Array, weights: Array, bases: Array, binary: bool, out: Targets) -> None:
     """Everything is rounded to float32, so that text, float32 and float64 columns agree."""
     for i in range(len(labels)):
         label, fault = labels[i], 0
@@ -96,7 +104,7 @@ def _check(labels: Array, weights: Array, bases: Array, binary: bool, out: Targe
 def _numbers(schema: Schema, name: str, column: Column, rows: int, point_byte: int) -> Array:
     out = schema.scratch.array(f"{name} as read", np.float64, rows)[:rows]
     if isinstance(column, Spans):
-        _read_numbers(column, rows, point_byte, out)
+        read_numbers(column, rows, point_byte, out)
     else:
         out[:] = math.nan if column is None else column
     return out
@@ -118,6 +126,8 @@ def read_targets(
     bases: Column = None,
     point_byte: int = POINT,
 ) -> Targets:
+    if isinstance(labels, Weighted):
+        labels, weights = labels
     if schema.purpose is Purpose.PREDICT:
         labels = weights = None
     values = _numbers(schema, "labels", labels, rows, point_byte)
@@ -134,7 +144,7 @@ def read_targets(
         schema.scratch.array("checked bases", np.float32, rows),
         faults,
     )
-    _check(
+    check_targets(
         values,
         _numbers(schema, "weights", weights, rows, point_byte),
         _numbers(schema, "bases", bases, rows, point_byte),
