@@ -90,12 +90,15 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def method(declaration: Callable[P, R]) -> Callable[P, R]:
-    """Make `f(self, ...)` in a kernel run `type(self).f`, chosen when the kernel is compiled."""
+    """Make `f(self, ...)` in a kernel run `type(self).f`, chosen when the kernel is compiled.
+
+    For a class without that method, the declaration's own body runs.
+    """
     options: Any = {**_INNER_OPTIONS, "forceinline": True, "pipeline_class": _Compiler}
 
     @extending.overload(declaration, jit_options=options, strict=False)
     @functools.wraps(declaration)
     def choose(owner: Any, *args: Any) -> Any:
-        return getattr(owner.instance_class, declaration.__name__)
+        return getattr(owner.instance_class, declaration.__name__, declaration)
 
     return declaration
