@@ -22,7 +22,7 @@ _OPEN_OBJECT, _OPEN_ARRAY, _CLOSE_OBJECT, _CLOSE_ARRAY, _COMMA, _COLON = b"{[}],
 _SORT_GAPS = np.array([44842, 8858, 1750, 301, 57, 10, 4, 1])
 
 
-class _Leaves(NamedTuple):
+class JsonLeaves(NamedTuple):
     """One line's values, in the order found."""
 
     order: Array  # seed·2³¹ + index: sorting these gives an order that ignores the line's
@@ -32,7 +32,7 @@ class _Leaves(NamedTuple):
     in_array: Array
 
 
-class _Stack(NamedTuple):
+class JsonStack(NamedTuple):
     """For each open object or array: its path's key, closing byte and current member's name."""
 
     keys: Array
@@ -41,7 +41,7 @@ class _Stack(NamedTuple):
     name_lengths: Array
 
 
-class _Output(NamedTuple):
+class JsonOutput(NamedTuple):
     cells: Cells
     fields: Array
     ends: Array
@@ -52,7 +52,9 @@ class _Output(NamedTuple):
 
 
 @helper
-def _note_path(data: Array, stack: _Stack, depth: int, key: int, misses: Array, floor: int) -> None:
+def _note_path(
+    data: Array, stack: JsonStack, depth: int, key: int, misses: Array, floor: int
+) -> None:
     """Write an unknown path, dotted, at the far end of the buffer, and note it if it fits."""
     size = 0
     for level in range(depth):
@@ -70,7 +72,7 @@ def _note_path(data: Array, stack: _Stack, depth: int, key: int, misses: Array, 
 
 @inline
 def _scan_line(
-    data: Array, at: int, spill: int, floor: int, names: Names, stack: _Stack, leaves: _Leaves
+    data: Array, at: int, spill: int, floor: int, names: Names, stack: JsonStack, leaves: JsonLeaves
 ) -> tuple[int, int, int, int]:
     """Read one object. Returns where it stopped, the new `spill`, its leaf count and a fault."""
     depth = arrays = key = count = 0
@@ -137,7 +139,7 @@ def _shell_sort(values: Array, count: int) -> None:
 
 @inline
 def _file_leaves(
-    leaves: _Leaves, count: int, names: Names, out: _Output, row: int, n: int
+    leaves: JsonLeaves, count: int, names: Names, out: JsonOutput, row: int, n: int
 ) -> tuple[int, int]:
     """Append a row's cells at n, by field. Returns the next cell and a fault."""
     _shell_sort(leaves.order, count)
@@ -170,8 +172,8 @@ def _file_leaves(
 
 
 @kernel
-def _parse(
-    size: int, spill: int, names: Names, stack: _Stack, leaves: _Leaves, out: _Output
+def parse_lines(
+    size: int, spill: int, names: Names, stack: JsonStack, leaves: JsonLeaves, out: JsonOutput
 ) -> int:
     rows, data = out.rows, out.cells.text.data
     floor = spill + 3 * size // 2 + 16  # rewritten values stay below this
@@ -191,12 +193,37 @@ def _parse(
     return row
 
 
+def reserve(schema: Schema, block: Block) -> tuple[JsonStack, JsonLeaves, JsonOutput]:
+    """The buffers that `parse_lines` needs for a block."""
+    scratch, most = schema.scratch, block.size // 2
+    stack = JsonStack(
+        *(scratch.array(name, np.int64, limits.JSON_DEPTH) for name in JsonStack._fields)
+    )
+    leaves = JsonLeaves(
+        *(
+            scratch.array(f"leaf {name}", np.int64 if name == "order" else np.int32, most)
+            for name in JsonLeaves._fields
+        )
+    )
+    cells = Cells(
+        Spans.reserve(scratch, "cells", block.data, most),
+        scratch.array("cell seeds", np.uint32, most),
+        scratch.array("cell roles", np.uint8, most),
+    )
+    fields = scratch.array("cell fields", np.int32, most)
+    ends = scratch.array("cell ends", np.int64, block.lines)
+    rows = RowSpans.reserve(schema, block.data, block.lines)
+    aside_fields = np.empty(len(schema.asides), np.int64)
+    asides = Spans.reserve(scratch, "asides", block.data, len(aside_fields) * block.lines)
+    return stack, leaves, JsonOutput(cells, fields, ends, rows, asides, aside_fields, block.lines)
+
+
 class JsonParser(Parser):
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._names = NameIndex(schema.columns)
 
-    def _tags(self, out: _Output, count: int, size: int) -> Spans:
+    def _tags(self, out: JsonOutput, count: int, size: int) -> Spans:
         """The kernel gives a field one role, so a tag that has another is fetched here."""
         name, columns, tags = self._schema.shared_tag, self._schema.columns, out.rows.tags
         if name is None or columns.find(name) < 0:
@@ -210,33 +237,15 @@ class JsonParser(Parser):
 
     def parse(self, block: Block, labels: Column = None) -> Batch:
         """`labels`, if given, stand in for those in the rows."""
-        schema, scratch, most = self._schema, self._schema.scratch, block.size // 2
-        stack = _Stack(
-            *(scratch.array(name, np.int64, limits.JSON_DEPTH) for name in _Stack._fields)
-        )
-        leaves = _Leaves(
-            *(
-                scratch.array(f"leaf {name}", np.int64 if name == "order" else np.int32, most)
-                for name in _Leaves._fields
-            )
-        )
-        cells = Cells(
-            Spans.reserve(scratch, "cells", block.data, most),
-            scratch.array("cell seeds", np.uint32, most),
-            scratch.array("cell roles", np.uint8, most),
-        )
-        fields = scratch.array("cell fields", np.int32, most)
-        ends = scratch.array("cell ends", np.int64, block.lines)
-        rows = RowSpans.reserve(schema, block.data, block.lines)
-        wanted = len(schema.asides)
-        asides = Spans.reserve(scratch, "asides", block.data, wanted * block.lines)
-        out = _Output(cells, fields, ends, rows, asides, np.empty(wanted, np.int64), block.lines)
+        schema, scratch = self._schema, self._schema.scratch
+        stack, leaves, out = reserve(schema, block)
+        cells, fields, ends, rows = out.cells, out.fields, out.ends, out.rows
 
         def parse(names: Names) -> int:
-            if wanted:
-                asides.lengths[:] = 0
+            if schema.asides:
+                out.asides.lengths[:] = 0
                 out.aside_fields[:] = [schema.columns.find(name) for name in schema.asides]
-            return _parse(block.size, block.spill, names, stack, leaves, out)
+            return parse_lines(block.size, block.spill, names, stack, leaves, out)
 
         size = self._names.parse(block.data, parse)
         count = int(ends[size - 1]) if size else 0
@@ -249,5 +258,5 @@ class JsonParser(Parser):
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
         tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)
         batch = Batch(size, features, schema.columns, targets, tags, origin, has_values, sources)
-        batch.asides = asides.split(wanted, block.lines)
+        batch.asides = out.asides.split(len(schema.asides), block.lines)
         return batch
