@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from streamlearn.compiled import Array
 from streamlearn.errors import DataError, UsageError, printable
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import Schema
-from streamlearn.readers.targets import Column
+from streamlearn.readers.targets import Column, Weighted
 
 
 def is_bulk(data: Any) -> bool:
@@ -16,7 +17,7 @@ def is_bulk(data: Any) -> bool:
 
 
 class _GivenLabels:
-    def __init__(self, y: Any, schema: Schema) -> None:
+    def __init__(self, y: Any, weights: Array | None, schema: Schema) -> None:
         import pyarrow as pa
 
         try:
@@ -26,7 +27,7 @@ class _GivenLabels:
         if pa.types.is_nested(labels.type):
             raise UsageError("y must be one label a row, not a table or lists")
         self._labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
-        self._schema = schema
+        self._weights, self._schema = weights, schema
 
     def check_rows(self, rows: int, ended: bool) -> None:
         if rows > len(self._labels) or (ended and rows < len(self._labels)):
@@ -37,12 +38,14 @@ class _GivenLabels:
         from streamlearn.readers.arrow import target_column
 
         self.check_rows(first + rows, ended=False)
-        return target_column(self._labels.slice(first, rows), self._schema, "labels")
+        labels = target_column(self._labels.slice(first, rows), self._schema, "labels")
+        return labels if self._weights is None else Weighted(labels, self._weights[first:][:rows])
 
 
 def give_labels(data: Any, y: Any, schema: Schema) -> _GivenLabels:
     """Make `y` the run's labels. Where the data knows its length, a mismatch is refused at once."""
-    labels = schema.given_labels = _GivenLabels(y, schema)
+    y, weights = y if isinstance(y, Weighted) else (y, None)
+    labels = schema.given_labels = _GivenLabels(y, weights, schema)
     name = getattr(y, "name", None)
     if isinstance(name, str) and name in getattr(data, "columns", ()):
         schema.leave_out(name)  # y is the frame's own column
