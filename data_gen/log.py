@@ -37,6 +37,7 @@ class Log:
     """A log that depends only on these arguments; any number of its first rows can be read.
 
     `pairs` is the number of field pairs with an effect of their own, named in `planted_pairs`.
+    With a `rank`, those effects have that rank and carry half of the log-odds' variance.
     `drift` is how often in a million rows the true model turns into an unrelated one.
     """
 
@@ -46,6 +47,7 @@ class Log:
         *,
         click_rate: float = 0.25,
         pairs: int = 0,
+        rank: int = 0,
         drift: float = 0.0,
         timestamps: bool = False,
         urls: bool = False,
@@ -54,12 +56,14 @@ class Log:
             raise ValueError(f"the click rate must be above 0 and below 1, not {click_rate}")
         if not 0 <= pairs <= len(PAIR_CANDIDATES):
             raise ValueError(f"pairs must be from 0 to {len(PAIR_CANDIDATES)}, not {pairs}")
+        if rank < 0 or (rank and not pairs):
+            raise ValueError(f"a rank must be above 0 and needs pairs, not {rank} with {pairs}")
         self._seed, self._drift, self._timestamps, self._urls = seed, drift, timestamps, urls
         order = self._rng(_PAIRS).permutation(len(PAIR_CANDIDATES))
         self.planted_pairs = [PAIR_CANDIDATES[i] for i in order[:pairs]]
         sample = self._draw_fields(0)
         self._first, self._second = (
-            Signal(self._rng(_MODEL, i), self.planted_pairs, sample) for i in range(2)
+            Signal(self._rng(_MODEL, i), self.planted_pairs, rank, sample) for i in range(2)
         )
         self._intercept = intercept_for(click_rate, self._first(sample))
 

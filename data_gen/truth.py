@@ -18,11 +18,38 @@ PAIR_CANDIDATES = tuple(
 Columns = Mapping[str, Column]
 
 
-class Signal:
-    """A random sum of effects, scaled to mean 0 and variance 1 on a sample of rows."""
+class LowRankPairs:
+    """The sum over pairs of fields of u(value)·v(other value), with vectors of length `rank`.
+
+    The vectors are centred on a sample of rows, so a linear model can learn none of it.
+    """
 
     def __init__(
-        self, rng: np.random.Generator, pairs: Sequence[tuple[str, str]], sample: Columns
+        self, rng: np.random.Generator, pairs: Sequence[tuple[str, str]], rank: int, sample: Columns
+    ) -> None:
+        def vectors(name: str) -> tuple[str, Floats]:
+            drawn = rng.standard_normal((sample[name].categories + 1, rank))
+            return name, drawn - drawn[sample[name].codes].mean(axis=0)
+
+        self._pairs = [(vectors(first), vectors(second)) for first, second in pairs]
+
+    def __call__(self, columns: Columns) -> Floats:
+        products = [
+            np.einsum("ij,ij->i", *(its.take(columns[name].codes, axis=0) for name, its in pair))
+            for pair in self._pairs
+        ]
+        total: Floats = np.sum(products, axis=0)
+        return total
+
+
+class Signal:
+    """A random sum of effects, scaled to mean 0 and variance 1 on a sample of rows.
+
+    With a `rank`, the pairs' effects have that rank and carry half of the variance.
+    """
+
+    def __init__(
+        self, rng: np.random.Generator, pairs: Sequence[tuple[str, str]], rank: int, sample: Columns
     ) -> None:
         self._effects = rng.standard_normal(EFFECTS)
         self._slopes = {f.name: rng.choice([-0.8, 0.8]) / f.sigma for f in COUNTS}
@@ -30,10 +57,15 @@ class Signal:
         terms: list[tuple[tuple[str, ...], float]] = [
             ((f.name,), 1.0 if f.categories < 20_000 else 0.5) for f in IDS
         ]
-        terms += [(pair, 5 / len(pairs) ** 0.5) for pair in pairs]
+        terms += [(pair, 5 / len(pairs) ** 0.5) for pair in pairs if not rank]
         self._terms = [
             (names, size, rng.integers(1 << 32, dtype=np.uint32)) for names, size in terms
         ]
+        self._low_rank: LowRankPairs | None = None
+        if rank:
+            low_rank = LowRankPairs(rng, pairs, rank, sample)
+            self._low_rank_size = self._sum(sample).std() / low_rank(sample).std()
+            self._low_rank = low_rank
         sums = self._sum(sample)
         self._mean, self._deviation = float(sums.mean()), float(sums.std())
 
@@ -49,6 +81,8 @@ class Signal:
             for name in names:
                 keys = scramble(columns[name].codes + keys)
             total += size * self._effects.take(keys >> 16)
+        if self._low_rank:
+            total += self._low_rank_size * self._low_rank(columns)
         return total
 
 
