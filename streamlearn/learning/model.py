@@ -1,5 +1,6 @@
 """The model: resolved settings, the table, and the path from a batch to scores."""
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from streamlearn.hashing.spaces import Space
 from streamlearn.layout import Layout
 from streamlearn.learning import linear, optimizers
 from streamlearn.learning.encoder import Chunk, Encoder
+from streamlearn.learning.factors import Factors, factor_bits
 from streamlearn.learning.linear import Placed
 from streamlearn.learning.losses import LOSSES
 from streamlearn.learning.optimizers.contract import Optimizer, State
@@ -40,6 +42,7 @@ class Model:
         self, settings: Settings, space: Space | None = None, optimizer: Optimizer | None = None
     ) -> None:
         """A model that has learned nothing. A model file supplies the other arguments."""
+        settings = dataclasses.replace(settings, factor_bits=factor_bits(settings))
         self.settings = optimizers.resolve(settings)
         self.optimizer = optimizers.build(self.settings) if optimizer is None else optimizer
         self.loss = LOSSES[settings.loss]
@@ -55,6 +58,7 @@ class Model:
             np.array([np.inf, -np.inf]),
         )
         self.sampler = Sampler(self.settings)
+        self.factors = Factors(self.settings) if settings.factors else None
         self.has_diverged = False
 
     def reconfigure(self, changes: Mapping[str, Any]) -> None:
@@ -90,6 +94,8 @@ class Model:
             teaches &= targets.labels[rows] == targets.labels[rows]  # which NaN is not
             if learning:
                 self.encoder.meet_fields(batch, chunk, teaches, self._make_room)
+                if self.factors:
+                    self.factors.meet_fields(self.space.ranges, batch.fields)
             self.encoder.admit(batch, chunk, teaches, scratch)
 
     def _make_room(self, slots: int) -> None:
@@ -103,13 +109,16 @@ class Model:
 
     def placed(self, batch: Batch, chunk: Chunk) -> Placed:
         self.encoder.place(batch, chunk)
-        offsets, slots, values, _ = chunk.features
+        offsets, slots, values, fields = chunk.features
         lookahead = _FETCHES_IN_FLIGHT + chunk.entries // max(chunk.end - chunk.start, 1) // 2
         lookahead = min(lookahead, len(slots) - chunk.entries)
-        return Placed(offsets, slots, values, chunk.start, chunk.end, lookahead)
+        return Placed(offsets, slots, values, chunk.start, chunk.end, lookahead, fields)
 
     def score_chunk(self, batch: Batch, placed: Placed, scores: Array) -> None:
-        reached = linear.score_rows(self.optimizer, self.state, placed, batch.targets, scores)
+        targets = batch.targets
+        if self.factors:
+            targets = self.factors.with_terms(batch.fields, placed, targets)
+        reached = linear.score_rows(self.optimizer, self.state, placed, targets, scores)
         if reached < placed.end:
             raise DivergedError(batch.origin.locate(reached))
 
@@ -127,7 +136,11 @@ class Model:
         self.settle(batch, chunk, scratch, learning=True)
         placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
         targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
-        reached = linear.learn_rows(self.optimizer, self.loss, self.state, placed, targets, scores)
+        job = self.optimizer, self.loss, self.state, placed, targets, scores
+        if self.factors:
+            reached = self.factors.learn_rows(batch.fields, *job)
+        else:
+            reached = linear.learn_rows(*job)
         self.sampler.correct(scores, rows)
         if reached < chunk.end:
             self.has_diverged = True
@@ -150,4 +163,6 @@ class Model:
         digest = hashlib.sha256(self.state.shared.tobytes() + self.state.rows.tobytes())
         for slots in tables.used_rows(self.slots) if self.rows_learned else ():
             digest.update(slots.tobytes() + self.slots.take(slots, axis=0).tobytes())
+        for array in self.factors.snapshot()[1:] if self.factors else ():
+            digest.update(array)
         return digest.hexdigest()[:32]

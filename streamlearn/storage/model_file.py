@@ -14,6 +14,7 @@ from streamlearn.hashing import SCHEME_VERSION
 from streamlearn.hashing.spaces import Space
 from streamlearn.layout import Layout
 from streamlearn.learning import optimizers
+from streamlearn.learning.factors import Factors
 from streamlearn.learning.model import DivergedError, Model
 from streamlearn.settings import FIXED_GROUPS, Settings
 from streamlearn.storage import archive
@@ -24,6 +25,8 @@ _KIND = "streamlearn model"
 _KEPT_INPUT_SETTINGS = ("encoding", "decimal", "tag")  # later runs start from these, and may differ
 _TABLE, _SIGHTINGS = ("slots", "table"), ("sighting_groups", "sightings")
 _SMALL_STATE = ("shared", "rows", "labels")
+_OWNERS, _VECTORS = ("factor_buckets", "factor_owners"), ("factor_homes", "factor_vectors")
+_SMALL_FACTOR_STATE = ("gates", "gate_variances", "shared")
 
 
 @dataclass
@@ -59,6 +62,12 @@ def save(model: Model, path: FilePath, extras: Extras | None = None) -> None:
     members |= archive.sparse_members(_TABLE, model.slots, finite)
     if admission := model.encoder.admission:
         members |= archive.sparse_members(_SIGHTINGS, admission.groups)
+    if model.factors:
+        factors = model.factors.snapshot()
+        meta["factors"] = {"rule": model.factors.rule._asdict(), "columns": factors.names}
+        members |= {f"factor_{name}": finite(getattr(factors, name)) for name in _SMALL_FACTOR_STATE}
+        members |= archive.sparse_members(_OWNERS, factors.owners)
+        members |= archive.sparse_members(_VECTORS, factors.vectors, finite)
     archive.write(path, _KIND, FORMAT_VERSION, meta, members)
 
 
@@ -82,6 +91,20 @@ def _empty_model(meta: Mapping[str, Any]) -> Model:
     return model
 
 
+def _read_factors(file: Archive, factors: Factors) -> None:
+    stored = file.meta["factors"]
+    constants = {name: _like(its, stored["rule"][name]) for name, its in factors.rule._asdict().items()}
+    if constants["factors"] != factors.rule.factors:
+        raise ValueError("the factors have two lengths")
+    factors.rule = factors.rule._replace(**constants)
+    factors.clear(stored["columns"])
+    file.fill_sparse(_OWNERS, factors.snapshot().owners)
+    factors.adopt_owners()
+    file.fill_sparse(_VECTORS, factors.snapshot().vectors)
+    for name in _SMALL_FACTOR_STATE:
+        file.fill(f"factor_{name}", getattr(factors.table, name))
+
+
 def _read(file: Archive, with_extras: bool) -> tuple[Model, Extras | None]:
     file.require("hashing", SCHEME_VERSION)
     model = _empty_model(file.meta)
@@ -90,6 +113,8 @@ def _read(file: Archive, with_extras: bool) -> tuple[Model, Extras | None]:
     file.fill_sparse(_TABLE, model.slots)
     if admission := model.encoder.admission:
         file.fill_sparse(_SIGHTINGS, admission.groups)
+    if model.factors:
+        _read_factors(file, model.factors)
     checkpoint = file.meta["checkpoint"] if with_extras else None
     return model, None if checkpoint is None else Extras(checkpoint, file.rest())
 
