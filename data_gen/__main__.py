@@ -17,7 +17,9 @@ FILE = click.Path(dir_okay=False, writable=True)
 @click.option("--seed", type=click.IntRange(0), default=0, help="Picks the rows and the model.")
 @click.option("--click-rate", default=0.25, help="The expected share of rows that are clicks.")
 @click.option("--pairs", default=0, help="Plant this many pair effects and name them on stderr.")
-@click.option("--rank", default=0, help="Give the pair effects this rank, and half of the variance.")
+@click.option(
+    "--rank", default=0, help="Give the pair effects this rank, and half of the variance."
+)
 @click.option("--drift", default=0.0, help="Complete changes of the true model in a million rows.")
 @click.option("--timestamps", is_flag=True, help="Add a column of Unix seconds.")
 @click.option("--urls", is_flag=True, help="Add a column of long URL-like values.")

@@ -7,7 +7,7 @@ import click
 
 from streamlearn.cli import options
 from streamlearn.errors import listing, printable
-from streamlearn.settings import INPUT
+from streamlearn.settings import DECLARED, INPUT, VW_COMMAND, VW_FEATURES
 
 if TYPE_CHECKING:
     from streamlearn.learning.model import Model
@@ -109,9 +109,12 @@ def inspect(
     if as_json:
         click.echo(json.dumps({**facts, "settings": settings, **found}))
         return
+    for_vw = model.settings.of_groups(VW_COMMAND, VW_FEATURES)
+    hidden = {name for name, its in for_vw.items() if its == DECLARED[name].default}
+    hidden |= {"advised_bits", "as_vw", "bounds"}
     for name, value in (facts | settings).items():
         is_idle = name.startswith("minhash_") and not model.settings.minhash
-        if value not in (None, (), []) and name != "advised_bits" and not is_idle:
+        if value not in (None, (), []) and name not in hidden and not is_idle:
             click.echo(f"{name.replace('_', ' '):<20}{_shown(value)}")
     if found:
         _print_survey(found, top)

@@ -75,7 +75,10 @@ class Explained:
         column_mask, names = (1 << minhash_range_bits(settings)) - 1, []
         texts = find_texts(self._batch, fields, hashes)
         for field, hash, text in zip(fields.tolist(), hashes.tolist(), texts, strict=True):
-            if text is None:
+            if text is None and known.names[field] not in map(known.canonical, settings.minhash):
+                is_constant = known.names[field] == "constant term"
+                names.append(known.names[field] + ("" if is_constant else " n-gram"))
+            elif text is None:
                 number, bits = divmod(hash & column_mask, 1 << settings.minhash_bits)
                 names.append(f"{known.names[field]} minhash {number}={bits}")
             else:

@@ -6,12 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
-from streamlearn.compiled.lanes import convert, lane, splat, sqrt, view, where
+from streamlearn.compiled.lanes import convert, splat, sqrt, view, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.hashing.murmur import avalanche
 from streamlearn.learning import linear
 from streamlearn.learning.factor_owners import BUCKET, HOMES, KEYS, WAYS, count_sighting
-from streamlearn.learning.factor_terms import *
+from streamlearn.learning.factor_terms import (
+    HEADER,
+    LABEL_MEAN,
+    LABEL_SQUARES,
+    LABEL_WEIGHT,
+    TRUST,
+    TRUST_VARIANCE,
+    UNIT,
+    UPDATES,
+    USUAL_SIZE,
+    FactorTable,
+    FieldColumns,
+    Members,
+    Sums,
+    find_members,
+    gated_sum,
+    pair_index,
+    sum8,
+    term_scale,
+)
 from streamlearn.learning.losses import Loss, slope
 from streamlearn.learning.optimizers.contract import Optimizer, State, clip
 from streamlearn.rows import Features, Targets
@@ -88,7 +107,7 @@ def _count_members(
 
 
 @inline
-def _find_partners(rule, table: FactorTable, sums: Sums, partners: Array) -> None:
+def _find_partners(rule: FactorRule, table: FactorTable, sums: Sums, partners: Array) -> None:
     """Row f of `partners` becomes c(f)·c(g)·S(g, f) for each g."""
     length, width, columns = table.length, table.width, len(table.column_seeds)
     for g in range(columns):
@@ -137,7 +156,9 @@ def _step_vectors(
 
 
 @helper
-def _step_gates(rule: FactorRule, table: FactorTable, products: Array, pull: float, bend: float) -> None:
+def _step_gates(
+    rule: FactorRule, table: FactorTable, products: Array, pull: float, bend: float
+) -> None:
     gates, variances = table.gates, table.gate_variances
     spread = splat(0, np.float32, 8)
     for at in range(0, len(gates), 8):
@@ -219,7 +240,9 @@ def learn_rows(
             label, weight = float64(targets.labels[r]), float64(targets.weights[r])
             pull, bend = _pull_and_bend(rule, loss, unit, score, label, weight)
             _step_trust(rule, shared, gated, pull, bend)
-            pull, bend = _pull_and_bend(rule, loss, unit, score - term + unit * gated, label, weight)
+            pull, bend = _pull_and_bend(
+                rule, loss, unit, score - term + unit * gated, label, weight
+            )
             if pull:
                 _step_vectors(rule, table, members, count, sums, partners, pull)
                 _step_gates(rule, table, sums.products, pull, bend)

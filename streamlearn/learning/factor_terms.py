@@ -212,7 +212,7 @@ def candidate_terms(
     joint: Sums,
     out: Array,
 ) -> None:
-    """The term of the context's one row with each candidate. Only the pairs that change are redone."""
+    """The term of the context's one row with each candidate. Only changed pairs are redone."""
     columns = len(table.column_seeds)
     common = gated_sum(table, members, find_members(table, fields, context, 0, members), alone)
     is_changed = joint.products  # by column; the joint products are not kept

@@ -69,6 +69,8 @@ def factor_bits(settings: Settings) -> int | None:
             f"factors learn only {', '.join(_LOSSES)} loss, not {settings.loss}; "
             "leave out --factors, and cross the fields with --cross"
         )
+    if settings.hashing != "native":
+        raise UsageError(f"factors do not go with --hashing {settings.hashing}; leave one out")
     return settings.factor_bits or (18 if settings.field_aware else 20)
 
 
@@ -84,7 +86,9 @@ class Factors:
         self._lock, self._scratch = threading.Lock(), Scratch()
         self.clear(() if self.is_field_aware else ("",))
 
-    def _new_table(self, names: Sequence[str], owners: Array, used: Array, shared: Array) -> FactorTable:
+    def _new_table(
+        self, names: Sequence[str], owners: Array, used: Array, shared: Array
+    ) -> FactorTable:
         length = _padded(self.rule.factors, 4)
         width, pairs = _padded(len(names) * length, 8), len(names) * (len(names) + 1) // 2
         encoded = (name.encode(errors="surrogateescape") for name in names)
@@ -201,7 +205,9 @@ class Factors:
         """
         table, columns = self.table, self.field_columns(fields)
         out, sums = self._scratch.array("terms", np.float64, end), self.sums(table)
-        members = self.members(int(max(features.offsets[end], context.offsets[1] if context else 0)))
+        members = self.members(
+            int(max(features.offsets[end], context.offsets[1] if context else 0))
+        )
         if context is None:
             factor_terms.row_terms(table, columns, features, start, end, members, sums, out)
         else:

@@ -51,12 +51,13 @@ def learn_row(
 ) -> float:
     """Score a good row, then learn it if it teaches."""
     row = _row(placed, r, base)
+    label, weight = float64(targets.labels[r]), float64(targets.weights[r])
+    if not math.isnan(label):
+        state.labels[0], state.labels[1] = min(state.labels[0], label), max(state.labels[1], label)
     if not teaches(targets, r):
         return contract.score(optimizer, state, row)
-    label, weight = float64(targets.labels[r]), float64(targets.weights[r])
     score = contract.learn(optimizer, loss, state, row, label, weight)
     state.rows[0] += 1
-    state.labels[0], state.labels[1] = min(state.labels[0], label), max(state.labels[1], label)
     return score
 
 

@@ -16,8 +16,9 @@ from streamlearn.layout import Layout
 from streamlearn.learning import linear, optimizers
 from streamlearn.learning.encoder import Chunk, Encoder
 from streamlearn.learning.factors import Factors, factor_bits
+from streamlearn.learning.guard import Guard
 from streamlearn.learning.linear import Placed
-from streamlearn.learning.losses import LOSSES
+from streamlearn.learning.losses import loss_of
 from streamlearn.learning.optimizers.contract import Optimizer, State
 from streamlearn.learning.sampling import Sampler
 from streamlearn.rows import Batch
@@ -45,7 +46,7 @@ class Model:
         settings = dataclasses.replace(settings, factor_bits=factor_bits(settings))
         self.settings = optimizers.resolve(settings)
         self.optimizer = optimizers.build(self.settings) if optimizer is None else optimizer
-        self.loss = LOSSES[settings.loss]
+        self.loss = loss_of(self.settings)
         self.encoder = Encoder(self.settings, space)
         self.space = self.encoder.space
         self.layout = Layout(label=None if settings.label is None else fold(settings.label))
@@ -59,6 +60,7 @@ class Model:
         )
         self.sampler = Sampler(self.settings)
         self.factors = Factors(self.settings) if settings.factors else None
+        self.guard = Guard()
         self.has_diverged = False
 
     def reconfigure(self, changes: Mapping[str, Any]) -> None:
@@ -124,27 +126,29 @@ class Model:
 
     def score(self, batch: Batch, scratch: Scratch) -> Array:
         """NaN for a bad row."""
-        scores = scratch.array("scores", np.float64, batch.size)[: batch.size]
-        self.encoder.silence_untrained(batch)
-        for chunk in self.encoder.chunks(batch, scratch):
-            self.settle(batch, chunk, scratch)
-            self.score_chunk(batch, self.placed(batch, chunk), scores)
-        return scores
+        with self.guard.reading():
+            scores = scratch.array("scores", np.float64, batch.size)[: batch.size]
+            self.encoder.silence_untrained(batch)
+            for chunk in self.encoder.chunks(batch, scratch):
+                self.settle(batch, chunk, scratch)
+                self.score_chunk(batch, self.placed(batch, chunk), scores)
+            return scores
 
     def learn(self, batch: Batch, chunk: Chunk, scores: Array, scratch: Scratch) -> None:
         """Learn a chunk's rows, writing the score that each had just before."""
-        self.settle(batch, chunk, scratch, learning=True)
-        placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
-        targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
-        job = self.optimizer, self.loss, self.state, placed, targets, scores
-        if self.factors:
-            reached = self.factors.learn_rows(batch.fields, *job)
-        else:
-            reached = linear.learn_rows(*job)
-        self.sampler.correct(scores, rows)
-        if reached < chunk.end:
-            self.has_diverged = True
-            raise DivergedError(batch.origin.locate(reached))
+        with self.guard.writing():
+            self.settle(batch, chunk, scratch, learning=True)
+            placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
+            targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
+            job = self.optimizer, self.loss, self.state, placed, targets, scores
+            if self.factors:
+                reached = self.factors.learn_rows(batch.fields, *job)
+            else:
+                reached = linear.learn_rows(*job)
+            self.sampler.correct(scores, rows)
+            if reached < chunk.end:
+                self.has_diverged = True
+                raise DivergedError(batch.origin.locate(reached))
 
     def predictions(self, scores: Array) -> Array:
         """Probabilities under logistic loss; otherwise the scores."""

@@ -16,7 +16,7 @@ from streamlearn.layout import Layout
 from streamlearn.learning import optimizers
 from streamlearn.learning.factors import Factors
 from streamlearn.learning.model import DivergedError, Model
-from streamlearn.settings import FIXED_GROUPS, Settings
+from streamlearn.settings import FIXED_GROUPS, VW_COMMAND, Settings
 from streamlearn.storage import archive
 from streamlearn.storage.archive import Archive, FilePath, Parts
 
@@ -39,7 +39,7 @@ class Extras:
 
 def stored_settings(settings: Settings) -> dict[str, Any]:
     kept = {name: getattr(settings, name) for name in _KEPT_INPUT_SETTINGS}
-    return {**settings.of_groups(*FIXED_GROUPS), **kept}
+    return {**settings.of_groups(*FIXED_GROUPS, VW_COMMAND), **kept}
 
 
 def save(model: Model, path: FilePath, extras: Extras | None = None) -> None:
@@ -65,7 +65,9 @@ def save(model: Model, path: FilePath, extras: Extras | None = None) -> None:
     if model.factors:
         factors = model.factors.snapshot()
         meta["factors"] = {"rule": model.factors.rule._asdict(), "columns": factors.names}
-        members |= {f"factor_{name}": finite(getattr(factors, name)) for name in _SMALL_FACTOR_STATE}
+        members |= {
+            f"factor_{name}": finite(getattr(factors, name)) for name in _SMALL_FACTOR_STATE
+        }
         members |= archive.sparse_members(_OWNERS, factors.owners)
         members |= archive.sparse_members(_VECTORS, factors.vectors, finite)
     archive.write(path, _KIND, FORMAT_VERSION, meta, members)
@@ -93,7 +95,9 @@ def _empty_model(meta: Mapping[str, Any]) -> Model:
 
 def _read_factors(file: Archive, factors: Factors) -> None:
     stored = file.meta["factors"]
-    constants = {name: _like(its, stored["rule"][name]) for name, its in factors.rule._asdict().items()}
+    constants = {
+        name: _like(its, stored["rule"][name]) for name, its in factors.rule._asdict().items()
+    }
     if constants["factors"] != factors.rule.factors:
         raise ValueError("the factors have two lengths")
     factors.rule = factors.rule._replace(**constants)

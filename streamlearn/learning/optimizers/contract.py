@@ -79,6 +79,22 @@ def explain(self: Optimizer, state: State, row: Row, parts: Array) -> tuple[floa
 
 
 @method
+def gather(self: Optimizer, state: State, row: Row) -> Any:
+    """What a row's features add to a score, for `score_with`.
+
+    An optimizer needs these two of its own only if its score is not a sum over the features.
+    """
+    empty = Row(row.slots, row.values, row.start, row.start, row.base, row.lookahead)
+    return score(self, state, row) - score(self, state, empty)
+
+
+@method
+def score_with(self: Optimizer, state: State, row: Row, gathered: Any) -> float:
+    """The score of a row that also holds the gathered features, to within rounding."""
+    return score(self, state, row) + gathered
+
+
+@method
 def coefficient(self: Optimizer, state: State, slot: int) -> float:
     return self.coefficient(state, slot)
 
