@@ -55,19 +55,19 @@ class Block:
 
 class TextOrigin:
     def __init__(self, block: Block, lines: Spans, rows: int) -> None:
-        self._block, self._lines, self._rows = block, lines, rows
+        self._block, self.lines, self._rows = block, lines, rows
         self.bytes_read = block.bytes_read
 
     def locate(self, row: int) -> str:
         return f"{self._block.name}, line {self.position(row).line}"
 
     def raw(self, row: int) -> bytes:
-        return self._lines.text(row)
+        return self.lines.text(row)
 
     def position(self, row: int) -> Position:
         if row == self._rows:
             return self._block.position(self._block.size, self._block.lines)
-        start = int(self._lines.starts[row])
+        start = int(self.lines.starts[row])
         return self._block.position(start, count_lines(self._block.data, start))
 
 
