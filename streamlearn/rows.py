@@ -28,7 +28,8 @@ from streamlearn.hashing.fields import Fields
     DEEP_JSON,
     REPEATED_KEY,
     TOO_MANY_CROSSES,
-) = range(1, 16)
+    NEGATIVE_COUNT,
+) = range(1, 17)
 
 REASONS = {
     BAD_LABEL: "the label is not 0/1, -1/1 or true/false (for other pairs, use --positive)",
@@ -46,6 +47,7 @@ REASONS = {
     DEEP_JSON: f"the JSON is nested more than {limits.JSON_DEPTH} deep",
     REPEATED_KEY: "a key comes twice (keys are compared trimmed and case-folded)",
     TOO_MANY_CROSSES: f"crosses give over {limits.CROSSED_FEATURES:,} features (cross fewer)",
+    NEGATIVE_COUNT: "the label is negative, which Poisson loss cannot learn",
 }
 
 

@@ -153,7 +153,8 @@ class TableReader:
             elements += len(values) + 8
         features = Features.reserve(scratch, "batch", rows, 2 * elements + describer.words)
         emit_columns(cells, stride, fields, rows, features, faults)
-        merged = bool(in_lists or text_bytes) and merge_repeats(features, rows, scratch)
+        may_repeat = bool(in_lists or text_bytes) and self._schema.settings.merges_repeats
+        merged = may_repeat and merge_repeats(features, rows, scratch)
 
         def sources() -> Iterator[Source]:
             for field, base, (_, values, _) in zip(fields.tolist(), bases, columns, strict=True):

@@ -174,7 +174,7 @@ class DelimitedParser(Parser):
             cells, fields, ends[:size], rows.faults, self._point_byte, text_bytes, scratch
         )
         has_values = (
-            has_words and merge_repeats(features, size, scratch)
+            has_words and schema.settings.merges_repeats and merge_repeats(features, size, scratch)
         ) or NUMERIC in self._roles
         weights = rows.weights if plan.weight >= 0 else None
         targets = read_targets(

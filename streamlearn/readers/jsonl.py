@@ -253,7 +253,8 @@ class JsonParser(Parser):
         features, sources = hash_rows(
             cells, fields, ends[:size], rows.faults, POINT, text_bytes, scratch
         )
-        has_values = merge_repeats(features, size, scratch) or bool(schema.settings.numeric)
+        merged = schema.settings.merges_repeats and merge_repeats(features, size, scratch)
+        has_values = merged or bool(schema.settings.numeric)
         labels = rows.labels if schema.reads_labels else labels
         targets = read_targets(schema, size, rows.faults, labels, rows.weights)
         tags, origin = self._tags(out, count, size), TextOrigin(block, rows.lines, size)

@@ -33,7 +33,7 @@ _ROLE_OF_SETTING = {
     "text": roles.TEXT,
 }
 _IMPLIED_ROLE = {"minhash": roles.SET, "per": roles.CATEGORICAL, "columns": roles.CATEGORICAL}
-_NEED_FEATURES = ("crosses", "field_bits", "factor_fields", *_IMPLIED_ROLE)
+_NEED_FEATURES = ("crosses", "field_bits", "factor_fields", "ngram_fields", *_IMPLIED_ROLE)
 ASIDE = roles.TAG + 1  # the role of a column that gives no features, but is passed through
 
 
