@@ -59,6 +59,7 @@ def _admit(
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._needed = settings.min_count
+        self.counts = True  # false while rows come again, as in a second pass
         width = 1 << min(max(settings.bits + 1, _LEAST_BITS), _MOST_BITS)
         flat = tables.allocate(width, _DEPTH, np.uint16, "lower --bits")
         self._counters = flat.reshape(_DEPTH, width)
@@ -68,7 +69,7 @@ class Admission:
         self, features: Features, stand_ins: Array, teaches: Array, start: int, end: int
     ) -> None:
         """Count the features of the rows that teach, and replace all that are still rare."""
-        _admit(self._counters, self._needed, features, stand_ins, teaches, start, end)
+        _admit(self._counters, self._needed, features, stand_ins, teaches & self.counts, start, end)
 
     def false_admissions(self) -> float:
         """The chance that a feature never seen is let in at first sight."""

@@ -64,6 +64,10 @@ class TextOrigin:
     def raw(self, row: int) -> bytes:
         return self.lines.text(row)
 
+    def line_numbers(self) -> Array:
+        ends = np.flatnonzero(self._block.data[: self._block.size] == NEWLINE)
+        return self._block.start.line + np.searchsorted(ends, self.lines.starts[: self._rows])
+
     def position(self, row: int) -> Position:
         if row == self._rows:
             return self._block.position(self._block.size, self._block.lines)

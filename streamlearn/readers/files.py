@@ -15,6 +15,7 @@ from streamlearn.readers.streams import (
     IDLE_SECONDS,
     FileStream,
     ObjectStream,
+    SeekingStream,
     Stream,
     decompressed,
 )
@@ -33,18 +34,24 @@ def _spool(stream: Stream, file: BinaryIO) -> Generator[None, None, None]:
         yield None
 
 
-def _read_input(input: Input, schema: Schema, start: Position) -> Iterator[Piece | None]:
+def is_parquet(input: Input, format: str, head: bytes) -> bool:
+    is_named = input.name.endswith(".parquet") and input.size != 0
+    return format == "parquet" or (format == "auto" and (is_named or head[:4] == _PARQUET_MAGIC))
+
+
+def _read_input(
+    input: Input, schema: Schema, start: Position, end: int | None
+) -> Iterator[Piece | None]:
     with contextlib.ExitStack() as stack:
         file: Any = input.file if input.file is not None else stack.enter_context(input.open())
         is_local = input.file is None and isinstance(file, io.FileIO)
-        raw = FileStream(input.name, file) if is_local else ObjectStream(input.name, file)
+        kind = FileStream if is_local else SeekingStream if input.filesystem else ObjectStream
+        raw = kind(input.name, file)
         stream, head = yield from decompressed(raw)
-        format = schema.settings.format
-        named = input.name.endswith(".parquet") and (input.size != 0 or format == "parquet")
-        if format != "parquet" and not (format == "auto" and (named or head[:4] == _PARQUET_MAGIC)):
+        if not is_parquet(input, schema.settings.format, head):
             if input.partitions and start.input == 0:
                 log.warning(f"{input.name}: folders named key=value add a column only to Parquet")
-            yield from read_text(stream, schema, start)
+            yield from read_text(stream, schema, start, end)
             return
         import pyarrow as pa
 
@@ -55,7 +62,7 @@ def _read_input(input: Input, schema: Schema, start: Position) -> Iterator[Piece
             yield from _spool(stream, file)
         elif is_local:
             file = stack.enter_context(pa.OSFile(input.path))  # which is read without the GIL
-        yield from read_parquet(file, input.name, input.partitions, schema, start)
+        yield from read_parquet(file, input.name, input.partitions, schema, start, end)
 
 
 def _parquet_columns(inputs: list[Input]) -> Iterator[str]:
@@ -68,12 +75,16 @@ def _parquet_columns(inputs: list[Input]) -> Iterator[str]:
                 yield from (*column_names(file), *input.partitions)
 
 
-def read_files(inputs: list[Input], schema: Schema, start: Position) -> Iterator[Piece | None]:
+def read_files(
+    inputs: list[Input], schema: Schema, start: Position, end: Position | None = None
+) -> Iterator[Piece | None]:
     schema.later_columns = lambda: _parquet_columns(inputs)
-    for index in range(start.input, len(inputs)):
+    end = end or Position(len(inputs))
+    for index in range(start.input, end.input + (end.offset > 0)):
+        first = start if index == start.input else Position(index)
         try:
             yield from _read_input(
-                inputs[index], schema, start if index == start.input else Position(index)
+                inputs[index], schema, first, end.offset if index == end.input else None
             )
         except OSError as error:
             raise DataError(

@@ -1,5 +1,7 @@
 """Parquet files, streamed: no more than a few batches of a row group are in memory."""
 
+import bisect
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +23,14 @@ _READ_BYTES = 1 << 16
 def column_names(file: Any) -> list[str]:
     columns = pq.read_schema(file)
     return [leaf.name for c in columns for leaf in leaves(c.name, pa.nulls(0, c.type))]
+
+
+def _groups(metadata: pq.FileMetaData) -> Iterator[pq.RowGroupMetaData]:
+    return map(metadata.row_group, range(metadata.num_row_groups))
+
+
+def group_sizes(file: Any) -> list[int]:
+    return [group.num_rows for group in _groups(pq.read_metadata(file))]
 
 
 def _few_valued_columns(metadata: pq.FileMetaData) -> list[str]:
@@ -47,7 +57,12 @@ def _with_partitions(records: pa.RecordBatch, partitions: dict[str, str | None])
 
 
 def read_parquet(
-    file: Any, source: str, partitions: dict[str, str | None], schema: Schema, start: Position
+    file: Any,
+    source: str,
+    partitions: dict[str, str | None],
+    schema: Schema,
+    start: Position,
+    end: int | None = None,
 ) -> Iterator[Piece]:
     """`partitions` are columns that the file's path holds; the file's own columns win."""
     try:
@@ -66,21 +81,22 @@ def read_parquet(
             columns = columns.append(pa.field(name, pa.string()))
         reader = TableReader(columns, source, schema)
 
-        group = row = 0  # pass over the row groups that lie wholly before the start
-        while group < metadata.num_row_groups:
-            if row + metadata.row_group(group).num_rows > start.offset:
-                break
-            group, row = group + 1, row + metadata.row_group(group).num_rows
-        groups = range(group, metadata.num_row_groups)
+        firsts = [0, *itertools.accumulate(group.num_rows for group in _groups(metadata))]
+        end = metadata.num_rows if end is None else end
+        groups = range(bisect.bisect(firsts, start.offset) - 1, bisect.bisect_left(firsts, end))
         needed = [name for name in reader.needed if name in stored] or stored[:1]
         size, decoded = file.seek(0, 2), sum(metadata.row_group(g).total_byte_size for g in groups)
-        batch_rows = max(reader.rows_a_batch(metadata.num_rows - row, decoded) * 2 // 3, 1)
-        batches = parquet.iter_batches(batch_rows, groups, needed, use_threads=False)
-        for records in batches:
-            done = max(start.offset - row, 0)
-            place, row = start._replace(offset=row + done), row + records.num_rows
-            records = _with_partitions(records.slice(min(done, records.num_rows)), partitions)
-            yield from reader.pieces(records, place, size * row // metadata.num_rows, cut=False)
+        row = firsts[groups.start]
+        batch_rows = max(reader.rows_a_batch(firsts[groups.stop] - row, decoded) * 2 // 3, 1)
+        for records in parquet.iter_batches(batch_rows, groups, needed, use_threads=False):
+            first, row = row, row + records.num_rows
+            place = start._replace(offset=max(start.offset, first))
+            if place.offset < row:
+                records = records.slice(place.offset - first, end - place.offset)
+                records = _with_partitions(records, partitions)
+                yield from reader.pieces(records, place, size * row // metadata.num_rows, cut=False)
+            if row >= end:
+                break
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"{source} is damaged or not Parquet ({printable(str(error).strip(), 200)}); "

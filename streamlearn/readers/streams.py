@@ -133,6 +133,18 @@ class ObjectStream(Stream):
         )
 
 
+class SeekingStream(ObjectStream):
+    """A whole file of a remote file system, in which skipping fetches nothing."""
+
+    def __init__(self, name: str, file: Any) -> None:
+        super().__init__(name, file)
+        self._file = file
+
+    def skip(self, count: int) -> None:
+        self._count = self._file.seek(self._count + count - len(self._unread))
+        self._unread = memoryview(b"")
+
+
 class _Filter(Stream):
     def __init__(self, inner: Stream) -> None:
         super().__init__(inner.name)
@@ -149,6 +161,19 @@ class _Filter(Stream):
     @property
     def bytes_read(self) -> int:
         return self._inner.bytes_read
+
+
+class Limited(_Filter):
+    """The next so many bytes of a stream."""
+
+    def __init__(self, inner: Stream, size: int) -> None:
+        super().__init__(inner)
+        self._left = size
+
+    def _fill(self, out: memoryview, wait: float) -> int | None:
+        count = self._inner.read_into(out[: self._left], wait) if self._left else 0
+        self._left -= count or 0
+        return count
 
 
 def _gzip() -> Any:

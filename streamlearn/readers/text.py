@@ -11,7 +11,7 @@ from streamlearn.hashing.fields import CELL_RULE
 from streamlearn.readers.blocks import Parser, Piece, long_line, read_blocks
 from streamlearn.readers.schema import ColumnPlan, Purpose, Schema
 from streamlearn.readers.sniffing import SAMPLE_LINES, Shape, sniff
-from streamlearn.readers.streams import IDLE_SECONDS, Recoded, Stream
+from streamlearn.readers.streams import IDLE_SECONDS, Limited, Recoded, Stream
 from streamlearn.rows import Position
 
 log = logging.getLogger("streamlearn")
@@ -35,7 +35,7 @@ def _refuse_wide_text(head: bytes, source: str) -> None:
         raise DataError(f"{source} is {encoding[:6].upper()} text; pass --encoding {encoding}")
 
 
-def _find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[Shape, bytes]]:
+def find_shape(stream: Stream, schema: Schema) -> Generator[None, None, tuple[Shape, bytes]]:
     """Read the first lines: all that are ready, and more only if the shape is still in doubt."""
     head = b""
     while True:
@@ -114,17 +114,17 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
 
 
 def read_text(
-    stream: Stream, schema: Schema, start: Position
+    stream: Stream, schema: Schema, start: Position, end: int | None = None
 ) -> Generator[Piece | None, None, Position]:
-    """The rows from `start` on. The first lines are read in any case, for the header."""
+    """The rows from `start` up to the offset `end`. The first lines are read in any case, for the header."""
     if schema.settings.encoding:
         stream = Recoded(stream, schema.settings.encoding)
     _refuse_wide_text((yield from stream.peek(lambda h: len(h) >= 4 or b"\n" in h)), stream.name)
-    shape, head = yield from _find_shape(stream, schema)
+    shape, head = yield from find_shape(stream, schema)
     if shape.format == "carriage returns":
         stream.unread(head)
         stream = Recoded(stream, None)
-        shape, head = yield from _find_shape(stream, schema)
+        shape, head = yield from find_shape(stream, schema)
     if shape.format == "empty":
         return start
     if shape.titles and not start.offset:
@@ -138,4 +138,6 @@ def read_text(
     if start.offset > first.offset:
         stream.skip(start.offset - first.offset)
         first = start
+    if end is not None:
+        stream = Limited(stream, max(end - first.offset, 0))
     return (yield from read_blocks(stream, parser, first, schema.block_size, schema.scratch))
