@@ -50,6 +50,21 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def local_floats(typing: Any, count: Any) -> Any:
+    """An unset float32 array on the call stack. It must not outlive the function that asks."""
+    kind = types.Array(types.float32, 1, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = cgutils.alloca_once(builder, ir.FloatType(), size=count.literal_value)
+        data.align = 64
+        array, size = context.make_array(kind)(context, builder), _WORD(count.literal_value)
+        context.populate_array(array, data, [size], [_WORD(4)], _WORD(4), meminfo=None)
+        return array._getvalue()
+
+    return kind(count), lower
+
+
+@intrinsic
 def load_word(typing: Any, data: Any, index: Any) -> Any:
     """The eight bytes from data[index] on, as a little-endian int64; lanes of them as uint64."""
     many = isinstance(index, LanesType)
