@@ -31,6 +31,7 @@ from streamlearn.running.outputs import (
 )
 from streamlearn.running.run import Run, schema_for
 from streamlearn.running.scan import Pass
+from streamlearn.running.training import run_for
 
 P = TypeVar("P", bound=Pass)
 
@@ -112,14 +113,14 @@ class Session:
             if identity and identity in taken and (option, taken[identity]) != ("-o", "the model"):
                 raise UsageError(f"{option} {path} is also {taken[identity]}; choose another name")
             taken[identity] = "stdout" if path in STDOUT else f"the {option} file"
-            if path not in STDOUT:
+            if path not in STDOUT and not (option == "--cache" and os.path.isfile(path)):
                 _refuse_unwritable(option, path, is_replaced=option in ("-o", "--checkpoint"))
 
     def start(self, model: Model, purpose: Purpose) -> Run:
-        return self.attach(Run(model, schema_for(model, purpose)))
+        return self.attach(run_for(model, schema_for(model, purpose)))
 
     def attach(self, run: P) -> P:
-        self.run, self._console.stop = run, run.stop
+        self.run, self._console.stop, run.inputs = run, run.stop, self.inputs
         return run
 
     def stdout(self) -> LineFile:
@@ -190,9 +191,13 @@ class Session:
             click.echo(json.dumps(metrics), err=to_stderr)
             return
         del metrics["skipped_by_reason"]
+        if metrics.pop("holdout_losses", None) is not None:
+            click.echo("the first pass, in which each row is predicted unseen:", err=to_stderr)
         metrics["rows_per_second"] = round(metrics["rows_per_second"])
         metrics["seconds"] = round(metrics["seconds"], 2)
         for name, value in metrics.items():
+            if name == "passes":
+                click.echo("the model that is kept:", err=to_stderr)
             if value is not None and (value or name != "unlabelled"):
                 shown = f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
                 click.echo(f"{name.replace('_', ' '):<20}{shown}", err=to_stderr)

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from streamlearn.cli import options
-from streamlearn.settings import FIXED_GROUPS, INPUT, RUN
+from streamlearn.settings import FIXED_GROUPS, INPUT, PASSES, RUN
 
 
-@options.setting_options(INPUT, *FIXED_GROUPS, RUN)
+@options.setting_options(INPUT, *FIXED_GROUPS, PASSES, RUN)
 @click.command(cls=options.GroupedCommand, short_help="Predict each row, then learn it.")
 @options.inputs_argument
 @click.option("-o", "--output", metavar="MODEL", help="Save the model here when the run completes.")

@@ -18,6 +18,7 @@ from streamlearn.readers.schema import Purpose
 from streamlearn.running.checkpoint import Checkpoint
 from streamlearn.running.outputs import STDOUT, is_rewindable
 from streamlearn.running.run import Run
+from streamlearn.running.training import cache_options
 from streamlearn.settings import Settings
 from streamlearn.storage import model_file
 
@@ -61,7 +62,7 @@ def _spare_paths(wanted: str) -> Iterator[Path]:
         yield next(folder / name for name in names if not (folder / name).exists())
 
 
-def _rescue(run: Run, session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
+def rescue(run: Run, session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
     """Keep what an unfinished run has learned. Returns a sentence that says where."""
     wanted = files.output or files.checkpoint
     learned = f"The {run.model.rows_learned:,} rows learned so far"
@@ -111,20 +112,38 @@ def _continue_from(
     run.between_batches.append(save_if_due)
 
 
+def _refuse_with_cache(settings: Settings, session: Session, files: TrainingFiles) -> None:
+    for name in cache_options(settings):
+        if session.follow:
+            raise UsageError(f"{name} needs the input's end, and --follow has none; leave one out")
+        if files.checkpoint is not None:
+            raise UsageError(
+                f"--checkpoint cannot go on from a run with {name}; leave one out (an "
+                "interrupted run still saves what it has learned beside -o)"
+            )
+    if settings.shuffle and files.predictions is not None:
+        raise UsageError(
+            "under --shuffle, the lines of -p would not be in the input's order; leave one out"
+        )
+
+
 def run_training(
     session: Session, files: TrainingFiles, changes: Mapping[str, Any], as_json: bool
 ) -> int:
-    if {files.output, files.checkpoint} & {*STDOUT}:
-        raise UsageError("a model cannot go to stdout; name a file")
+    if {files.output, files.checkpoint, changes.get("cache")} & {*STDOUT}:
+        raise UsageError("a model or a cache cannot go to stdout; name a file")
     row_files = {"-p": files.predictions, "--rejects": files.rejects}
     outputs = {"-o": files.output, "--checkpoint": files.checkpoint, **row_files}
-    session.check_outputs(outputs, files.resume)
+    session.check_outputs(outputs | {"--cache": changes.get("cache")}, files.resume)
     checkpoint, model = _open_checkpoint(session, files), _starting_model(files.resume, changes)
+    _refuse_with_cache(model.settings, session, files)
     if checkpoint:
         model = checkpoint.model_to_train(model, row_files)
         block_size = min(model.settings.block_size, checkpoint.every_rows * _LEAST_ROW_BYTES)
         model.reconfigure({"block_size": int(block_size)})
-    run, rows_before = session.start(model, Purpose.TRAIN), model.rows_learned
+    run = session.start(model, Purpose.TRAIN)
+    run.order.refuses = files.output is not None and "shuffle" not in changes
+    rows_before = model.rows_learned
     if checkpoint:
         _continue_from(checkpoint, run, session, files)
     else:
@@ -138,14 +157,14 @@ def run_training(
         if status == 0 and checkpoint:
             checkpoint.save(run, session.outputs)
         if status == 0 and files.output:
-            model_file.save(model, files.output)
+            model_file.save(run.model, files.output)
     except Exception as error:
-        if model.rows_learned > rows_before and not isinstance(error, DivergedError):
-            error.add_note(_rescue(run, session, files, checkpoint))
+        if run.model.rows_learned > rows_before and not isinstance(error, DivergedError):
+            error.add_note(rescue(run, session, files, checkpoint))
         raise
     if status == 0:
         session.report(run, as_json)
-    elif model.rows_learned > rows_before:
+    elif run.model.rows_learned > rows_before:
         cause = "the output was closed" if status == 128 + signal.SIGPIPE else "interrupted"
-        log.warning(f"{cause}. {_rescue(run, session, files, checkpoint)}")
+        log.warning(f"{cause}. {rescue(run, session, files, checkpoint)}")
     return status

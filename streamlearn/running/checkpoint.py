@@ -1,46 +1,29 @@
 """Checkpoints: a model file that also holds a run's metrics and its place in the input."""
 
 import contextlib
-import hashlib
 import json
 import os
 import re
 import time
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import Any
 
 from streamlearn.errors import DataError, ModelFileError, UsageError, printable
 from streamlearn.learning.model import Model
 from streamlearn.readers.inputs import Input
 from streamlearn.rows import Position
+from streamlearn.running.freshness import fingerprint, input_print
 from streamlearn.running.outputs import APPEND, LineFile, is_rewindable
 from streamlearn.running.run import Run
 from streamlearn.settings import FIXED_GROUPS, INPUT, option
 from streamlearn.storage import model_file
 
-_SAMPLES, _SAMPLE_BYTES = 64, 1 << 14
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-
-
-def _fingerprint(file: BinaryIO, size: int, context: object = None) -> str:
-    """A digest of evenly spaced samples of the first `size` bytes: of all of them, up to 1 MiB."""
-    digest = hashlib.sha256(repr((size, context)).encode())
-    for sample in range(_SAMPLES):
-        file.seek(max(size - _SAMPLE_BYTES, 0) * sample // (_SAMPLES - 1))
-        digest.update(file.read(min(size, _SAMPLE_BYTES)))
-    return digest.hexdigest()[:32]
-
-
-def _input_print(input: Input) -> str:
-    if input.size is None:
-        return "a pipe"
-    with input.open() as file:
-        return _fingerprint(file, input.size, input.partitions)
 
 
 def _output_print(path: str, size: int) -> str | None:
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        return _fingerprint(file, size)
+        return fingerprint(file, size)
     return None
 
 
@@ -64,7 +47,7 @@ class Checkpoint:
         if follow:
             self._inputs = [os.path.abspath(inputs[0].path or "")]
         else:
-            self._inputs = list(map(_input_print, inputs))
+            self._inputs = list(map(input_print, inputs))
         self._job: dict[str, Any] = {}
         self._outputs: Mapping[str, str | None] = {}
         self._stored: model_file.Extras | None = None

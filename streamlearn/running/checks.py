@@ -59,7 +59,7 @@ def check_labels(model: Model, schema: Schema, tally: Tally, skipped: int) -> No
         check_learned_labels(model)
     if tally.rows >= _TELLING_ROWS and 2 * tally.labelled < tally.rows:
         log.warning(f"only {tally.labelled:,} of {tally.rows:,} rows had a label")
-    if tally.labelled >= _TELLING_ROWS and model.settings.loss != "squared":
+    if tally.labelled >= _TELLING_ROWS and model.settings.has_binary_labels:
         positive = printable(model.settings.positive or "")
         if tally.mean_label == 1:
             log.warning("every label was a click; check that the others are not missing")

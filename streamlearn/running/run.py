@@ -20,6 +20,7 @@ from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import Batch
 from streamlearn.running import checks
+from streamlearn.running.order import OrderWatch
 from streamlearn.running.scan import Pass, Turn
 
 log = logging.getLogger("streamlearn")
@@ -39,11 +40,14 @@ class Run(Pass):
         super().__init__(schema)
         self.model, self._learned_before = model, model.rows_learned
         self._started, self._rows_before = time.perf_counter(), 0
-        self._labels = checks.LabelWatch()
+        self.learns = schema.purpose is Purpose.TRAIN
+        self.is_repeat = False  # whether these rows have been through the checks before
+        self._labels, self.order = checks.LabelWatch(), OrderWatch(model.settings)
 
     def _finish(self, batch: Batch, turn: Turn, predict: Callable[[Array], Array]) -> None:
         super()._finish(batch, turn, predict)
-        if self.schema.purpose is Purpose.TRAIN and batch.size:
+        if self.learns and batch.size and not self.is_repeat:
+            self.order.look(batch.targets, batch.size)
             self._labels.look(self.tally, batch, is_fatal=not self.sinks)
 
     def _prepare(self, piece: Piece) -> Prepare:
@@ -51,7 +55,7 @@ class Run(Pass):
 
         def prepare() -> Finish:
             batch = piece()
-            if self.schema.purpose is Purpose.TRAIN:
+            if self.learns:
                 chunks = model.encoder.chunks(batch, scratch)
                 turn = functools.partial(
                     self._learn, batch, itertools.chain([next(chunks)], chunks)
@@ -92,6 +96,7 @@ class Run(Pass):
             checks.check_labels(self.model, self.schema, self.tally, self.bad_rows.total)
         if self.schema.purpose is Purpose.TRAIN:
             checks.check_features(self.model)
+            self.order.check()
             # Only when the rows learned have doubled, so that many small runs do not all repeat it.
             if self.model.rows_learned.bit_length() > self._learned_before.bit_length():
                 for warning in crowding(self.model):

@@ -14,11 +14,12 @@ from streamlearn.compiled import Array
 from streamlearn.errors import DataError, UsageError
 from streamlearn.evaluation.bad_rows import BadRows
 from streamlearn.evaluation.metrics import Tally
+from streamlearn.learning.losses import loss_of
 from streamlearn.pipeline import Finish, Prepare, default_threads, run_steps
 from streamlearn.readers import memory
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.files import read_files
-from streamlearn.readers.inputs import find_inputs
+from streamlearn.readers.inputs import Input, find_inputs
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import Batch, Position
 from streamlearn.running import checks
@@ -51,7 +52,8 @@ class Pass:
     def __init__(self, schema: Schema) -> None:
         self.schema, settings = schema, schema.settings
         kept = settings.negatives_kept_upstream if schema.purpose is Purpose.TRAIN else 1.0
-        self.tally, self.bad_rows = Tally(settings.loss, kept), BadRows(settings)
+        self.tally, self.bad_rows = Tally(loss_of(settings), kept), BadRows(settings)
+        self.inputs: list[Input] = []  # none for data in memory
         self.position = Position()
         self.bytes_read = 0
         self.is_consistent = True  # false after a failure in the middle of a batch
@@ -106,7 +108,8 @@ class Pass:
             if labels is not None:
                 labels.check_rows(self.tally.rows + self.bad_rows.total, ended=True)
         elif y is None:
-            self.read(read_files(find_inputs(files, filesystem), self.schema, Position()))
+            self.inputs = find_inputs(files, filesystem)
+            self.read(read_files(self.inputs, self.schema, Position()))
         else:
             raise UsageError("y goes with data in memory; a file holds its own labels")
 
