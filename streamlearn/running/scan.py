@@ -40,7 +40,7 @@ def _is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) or (reads and not hasattr(source, "get_chunk"))
 
 
-def _files_in(data: Any) -> list[Any] | None:
+def files_in(data: Any) -> list[Any] | None:
     if isinstance(data, list | tuple):
         return list(data) if data and all(map(_is_file, data)) else None
     return [data] if _is_file(data) else None
@@ -98,8 +98,8 @@ class Pass:
         """Take in whatever the library was given, to its end."""
         if isinstance(data, Iterator) and not _is_file(data) and not memory.is_bulk(data):
             first = list(itertools.islice(data, 1))  # it may give paths, frames or dicts
-            data = [*first, *data] if _files_in(first) else itertools.chain(first, data)
-        files = _files_in(data)
+            data = [*first, *data] if files_in(first) else itertools.chain(first, data)
+        files = files_in(data)
         if files is None:
             labels = None if y is None else memory.give_labels(data, y, self.schema)
             self.read(

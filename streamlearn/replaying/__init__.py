@@ -1,0 +1,1 @@
+"""Offline replay: many configurations over one log, compared row for row."""

@@ -1,0 +1,49 @@
+"""The cells of the time and segment columns, from a table or from a namespace of VW text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamlearn.compiled import Array, int64, kernel
+from streamlearn.errors import UsageError, printable
+from streamlearn.hashing.numbers import is_space, trim
+from streamlearn.readers.blocks import TextOrigin
+from streamlearn.readers.pairs import BAR
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.targets import set_span
+from streamlearn.rows import Aside, Batch, Spans
+
+
+@kernel
+def _find_namespace(lines: Spans, rows: int, name: Array, out: Spans) -> None:
+    """The text between `|name ` and the next bar."""
+    data = lines.data
+    for row in range(rows):
+        end = int64(lines.starts[row]) + lines.lengths[row]
+        out.starts[row] = out.lengths[row] = 0
+        for bar in range(lines.starts[row], end - len(name) - 1):
+            if data[bar] == BAR:
+                start = stop = bar + 1 + len(name)
+                matches = is_space(data[start])
+                for k in range(len(name)):
+                    matches &= data[bar + 1 + k] == name[k]
+                if matches:
+                    while stop < end and data[stop] != BAR:
+                        stop += 1
+                    start, stop = trim(data, start, stop)
+                    set_span(out, row, start, stop)
+                    break
+
+
+def cells_of(batch: Batch, schema: Schema) -> Sequence[Aside]:
+    """One column for each of `schema.asides`."""
+    if len(batch.asides) == len(schema.asides):
+        return batch.asides
+    if not isinstance(batch.origin, TextOrigin):
+        raise UsageError(f"these rows have no column '{printable(schema.asides[0])}'")
+    lines, found = batch.origin.lines, []
+    for name in schema.asides:
+        found.append(Spans.reserve(schema.scratch, f"namespace {name}", lines.data, batch.size))
+        wanted = np.array([*name.encode(errors="surrogateescape")], np.uint8)
+        _find_namespace(lines, batch.size, wanted, found[-1])
+    return found

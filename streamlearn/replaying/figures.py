@@ -1,0 +1,107 @@
+"""From sums to metrics, and paired differences with their confidence intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamlearn.compiled import Array
+from streamlearn.replaying.scoreboard import (
+    CALLED,
+    CALLED_RIGHT,
+    LABEL,
+    LOSS,
+    LOSS_AT_ZERO,
+    PREDICTION,
+    ROWS,
+    WEIGHT,
+)
+from streamlearn.settings import Settings
+
+Figures = dict[str, Any]
+
+CONFIDENCE = 0.95
+_LEAST_BLOCKS = 5
+
+
+def _ratio(above: float, below: float) -> float | None:
+    return above / below if below else None
+
+
+def figures(sums: Array, auc: float | None, settings: Settings) -> Figures:
+    """The metrics of one set of sums. One that does not apply is None."""
+    weight, clicks, called, right = sums[[WEIGHT, LABEL, CALLED, CALLED_RIGHT]].tolist()
+    loss, rate = _ratio(float(sums[LOSS]), weight), _ratio(clicks, weight)
+    is_logistic, is_binary = settings.loss == "logistic", settings.has_binary_labels
+    entropy = None
+    if is_logistic and loss is not None and rate and rate < 1:
+        entropy = loss / -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
+    return {
+        "labelled": int(sums[ROWS]),
+        "mean_label": rate,
+        "loss": loss,
+        "log_loss": loss if is_logistic else None,
+        "auc": auc if is_binary else None,
+        "normalized_entropy": entropy,
+        "calibration": _ratio(float(sums[PREDICTION]), clicks) if is_logistic else None,
+        "precision": _ratio(right, called) if is_binary else None,
+        "recall": _ratio(right, clicks) if is_binary else None,
+        "f1": _ratio(2 * right, called + clicks) if is_binary else None,
+    }
+
+
+def constant_sums(sums: Array, totals: Array, loss: str, threshold: float) -> Array | None:
+    """What `sums` would be for the one prediction that is best over all rows, in hindsight."""
+    rate, weights, labels = totals[LABEL] / totals[WEIGHT], sums[..., WEIGHT], sums[..., LABEL]
+    out, prediction, tiny = sums.copy(), rate, 1e-300
+    if loss == "logistic":
+        others = np.maximum(weights - labels, 0)
+        out[..., LOSS] = -labels * math.log(max(rate, tiny)) - others * math.log(
+            max(1 - rate, tiny)
+        )
+    elif loss == "hinge":
+        prediction = 1 if rate > 0.5 else -1
+        out[..., LOSS] = 2 * (weights - labels if rate > 0.5 else labels)
+    elif loss == "squared":
+        out[..., LOSS] = sums[..., LOSS_AT_ZERO] + rate * (rate * weights - 2 * labels)
+    elif loss == "poisson":
+        change = (rate - 1) * weights - labels * math.log(max(rate, tiny))
+        out[..., LOSS] = sums[..., LOSS_AT_ZERO] + 2 * change
+    else:
+        return None  # a quantile is no function of sums
+    out[..., PREDICTION] = prediction * weights
+    out[..., CALLED], out[..., CALLED_RIGHT] = (prediction >= threshold) * np.array(
+        [weights, labels]
+    )
+    return out
+
+
+def difference(blocks: Array, baseline: Array) -> Figures | None:
+    """Mean loss less the baseline's, with an interval by batch means.
+
+    Consecutive blocks of rows are the observations, so rows within one may depend on each other.
+    Each mean is a ratio Σl/Σw, in which block k's share of the error is (lₖ − mean·wₖ)/Σw.
+    """
+    from scipy.special import stdtrit
+
+    both = np.array([blocks, baseline])
+    losses, weights = both[..., LOSS], both[..., WEIGHT]
+    totals = weights.sum(axis=1, keepdims=True)
+    if not totals.all():
+        return None
+    means = losses.sum(axis=1, keepdims=True) / totals
+    errors = np.subtract(*(losses - means * weights) / totals)
+    change, count = float(means[0, 0] - means[1, 0]), int(weights.any(axis=0).sum())
+    if count < _LEAST_BLOCKS:
+        return {"loss": change, "low": None, "high": None}
+    spread = math.sqrt(errors @ errors * count / (count - 1))
+    reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * spread
+    return {"loss": change, "low": change - reach, "high": change + reach}
+
+
+def verdict(found: Figures | None) -> str:
+    if found is None or found["low"] is None:
+        return ""
+    if found["low"] == found["high"] == 0:
+        return "same"
+    return "better" if found["high"] < 0 else "worse" if found["low"] > 0 else "unclear"

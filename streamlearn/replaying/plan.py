@@ -1,0 +1,58 @@
+"""What to measure in a replay, and what one configuration's run gives. Both can be pickled."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamlearn.compiled import Array
+from streamlearn.replaying.configurations import Configuration
+from streamlearn.replaying.scoreboard import LOSS, WEIGHT, Groups
+from streamlearn.replaying.spans import Span
+
+
+@dataclass(frozen=True)
+class Plan:
+    time: str | None = None
+    time_format: str | None = None
+    window: Span | None = None
+    by: tuple[str, ...] = ()
+    threshold: float | None = None
+    memory: int | None = None  # bytes for the tables that learn together
+    ranks_by_auc: bool = False
+    keeps_winner: bool = False
+    screened: Configuration | None = None  # the one whose errors are searched for pairs of fields
+
+
+@dataclass
+class Log:
+    """What a pass saw of the rows themselves."""
+
+    rows: int  # bad ones too
+    block_rows: int
+    window: Span
+    window_starts: list[int]
+    segments: dict[str, list[str]]
+    time: dict[str, Any] | None
+
+
+@dataclass
+class Outcome:
+    configuration: Configuration
+    log: Log
+    failure: str | None
+    skipped: dict[str, int]
+    totals: Array
+    auc: float | None
+    whole: Groups
+    windows: Groups
+    segments: list[Groups]
+    seconds: float
+    table_bytes: int
+    fields: list[str]
+    pairs: list[tuple[str, str]] = field(default_factory=list)  # the most promising first
+    model: bytes | None = None  # the model file, for the best of those that ran together
+
+    def cost(self, by_auc: bool) -> float:
+        """What configurations are ranked by: the lower, the better."""
+        if self.failure or not self.totals[WEIGHT]:
+            return float("inf")
+        return -(self.auc or 0) if by_auc else self.totals[LOSS] / self.totals[WEIGHT]

@@ -1,0 +1,55 @@
+"""`streamlearn.replay`."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from streamlearn.errors import UsageError
+from streamlearn.readers.inputs import find_inputs
+from streamlearn.replaying.comparison import FileName, Replay, Request, compare
+from streamlearn.replaying.configurations import Named, combine, read_named
+from streamlearn.replaying.running import run_configurations
+from streamlearn.replaying.source import Source
+from streamlearn.running.scan import files_in
+
+
+def replay(
+    data: Any,
+    y: Any = None,
+    *,
+    tries: Mapping[str, Any] | None = None,
+    configurations: Named | FileName | None = None,
+    filesystem: Any = None,
+    **options: Any,
+) -> Replay:
+    """Compare configurations on one log, each predicting every row before it learns it.
+
+    `data`, `y` and `filesystem` are as for `Learner.learn`. `tries` maps settings to the values to
+    try, in every combination. `configurations` maps names to settings, or is a TOML file of them.
+    Other keywords mirror the command line: time, time_format, window, by, threshold, label_delay,
+    freeze_after, ablate, suggest_crosses, memory, output, predictions, report, and any setting
+    that all configurations share.
+
+    >>> rows = [{"a": k % 2, "b": k % 3 % 2, "click": k % 2 ^ k % 3 % 2} for k in range(600)]
+    >>> result = replay(rows, tries={"cross": [None, "a:b"]}, bits=10)
+    >>> result.configurations[0]["name"]
+    'cross=a:b'
+    """
+    own = [field.name for field in dataclasses.fields(Request) if field.name in options]
+    request = Request(**{name: options.pop(name) for name in own})
+    if not isinstance(configurations, Mapping | None):
+        configurations = read_named(configurations)
+    if not isinstance(tries, Mapping | None):
+        raise UsageError('tries must map settings to their values, as in {"bits": [18, 22]}')
+    compared = request.numbered(combine(options, configurations, tries or {}))
+    plan, files = request.plan(compared), files_in(data)
+    with contextlib.closing(Source(find_inputs(files, filesystem) if files else data, y)) as source:
+        if request.has_variants:
+            source.allow_rereading()
+        result = compare(
+            compared, request, plan, lambda its, how: run_configurations(its, source, how)
+        )
+    if request.report is not None:
+        result.save_report(request.report)
+    return result

@@ -1,0 +1,171 @@
+"""Running configurations over a log, in as few passes as their readers and the memory allow."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Iterator, Sequence
+
+from streamlearn.compiled import tables
+from streamlearn.errors import UsageError, printable
+from streamlearn.explaining.load import crowding
+from streamlearn.hashing.fields import fold
+from streamlearn.layout import Layout
+from streamlearn.learning.model import Model
+from streamlearn.readers.schema import Purpose, Schema
+from streamlearn.replaying.configurations import Configuration
+from streamlearn.replaying.lanes import Lane
+from streamlearn.replaying.plan import Log, Outcome, Plan
+from streamlearn.replaying.scoreboard import Scoreboard
+from streamlearn.replaying.side_by_side import SideBySide
+from streamlearn.replaying.source import Source
+from streamlearn.running import checks
+from streamlearn.settings import WILDCARD
+from streamlearn.storage import model_file
+from streamlearn.storage.atomic import replacing
+
+log = logging.getLogger("streamlearn")
+
+_SHARE_OF_MEMORY = 0.6  # by default
+_LANE_BYTES = 16 << 20  # besides the tables: the scoreboard and its AUC
+_MOST_LANES = 200  # which keeps their open files within the usual limit
+_EXPECTED_FIELDS = 64  # for tables that grow with each field
+
+
+def _table_bytes(model: Model) -> int:
+    admission, factors = model.encoder.admission, model.factors
+    arrays = [model.state.table, *([admission.groups] if admission else [])]
+    arrays += [factors.table.vectors, factors.table.owners] if factors else []
+    return sum(array.nbytes for array in arrays)
+
+
+def _expected_bytes(configuration: Configuration) -> int:
+    """This also checks the settings. A table costs nothing until it is written."""
+    try:
+        model = Model(configuration.settings)
+    except UsageError as error:
+        raise UsageError(f"{printable(configuration.name)}: {error}") from None
+    sizes = {WILDCARD: 16} | dict(model.settings.field_bits)
+    slots = sum((_EXPECTED_FIELDS if name == WILDCARD else 1) << n for name, n in sizes.items())
+    growth = slots * model.width * model.state.table.itemsize * model.space.per_field
+    if model.factors and model.factors.is_field_aware:  # two float32 a factor, for every field
+        fields = len(model.settings.factor_fields) or _EXPECTED_FIELDS
+        growth += model.factors.capacity * fields * max(model.settings.factors, 4) * 8
+    return _table_bytes(model) + growth + _LANE_BYTES
+
+
+def plan_passes(configurations: Sequence[Configuration], memory: int | None) -> list[list[int]]:
+    """The indices of the configurations in each pass. Each joins the first that has room for it."""
+    budget = memory or _SHARE_OF_MEMORY * tables.available_bytes()
+    sizes, passes = [*map(_expected_bytes, configurations)], list[list[int]]()
+    readings = [configuration.reading for configuration in configurations]
+    for index, size in enumerate(sizes):
+        for members in passes:
+            fits = size + sum(sizes[k] for k in members) <= budget and len(members) < _MOST_LANES
+            if fits and readings[members[0]] == readings[index]:
+                members.append(index)
+                break
+        else:
+            passes.append([index])
+    return passes
+
+
+def _schema(configurations: Sequence[Configuration], source: Source, plan: Plan) -> Schema:
+    """It has every configuration's crosses and field lists, so that it checks all their names."""
+    settings = configurations[0].settings
+    named = {
+        name: [item for its in configurations for item in getattr(its.settings, name)]
+        for name in ("crosses", "field_bits", "factor_fields")
+    }
+    layout = Layout(label=None if settings.label is None else fold(settings.label))
+    asides = plan.by if plan.time is None else (*plan.by, plan.time)
+    settings, labels_given = settings.updated(named), source.y is not None
+    return Schema(settings, layout, (), Purpose.TRAIN, labels_given, asides=asides)
+
+
+def _outcome(lane: Lane, run: SideBySide, seen: Log, plan: Plan) -> Outcome:
+    configuration, model, board = lane.configuration, lane.model, lane.board
+    if lane.failure:
+        log.warning(f"{printable(configuration.name)}: {lane.failure}")
+    elif not model.rows_learned:
+        log.warning(
+            f"{printable(configuration.name)} learned no row; shorten --label-delay, or move "
+            "--freeze-after later"
+        )
+    elif configuration.without is None and configuration.only is None:
+        checks.check_features(model)
+        for warning in crowding(model):
+            log.warning(f"{printable(configuration.name)}: {warning}")
+    whole, windows, *segments = board.groups
+    return Outcome(
+        configuration=configuration,
+        log=seen,
+        failure=lane.failure,
+        skipped=run.bad_rows.by_reason() | lane.bad_rows.by_reason(),
+        totals=board.totals,
+        auc=board.auc(),
+        whole=whole,
+        windows=windows,
+        segments=segments,
+        seconds=lane.seconds,
+        table_bytes=_table_bytes(model),
+        fields=list(model.space.ranges),
+        pairs=run.screen.ranked() if configuration == plan.screened else [],
+    )
+
+
+def _run_pass(configurations: Sequence[Configuration], source: Source, plan: Plan) -> list[Outcome]:
+    lanes = [
+        Lane(its, Model(its.settings), Scoreboard(its.settings, plan.threshold, 2 + len(plan.by)))
+        for its in configurations
+    ]
+    run = SideBySide(_schema(configurations, source, plan), lanes, plan)
+    with contextlib.ExitStack() as files:
+        for lane in lanes:
+            if lane.configuration.predictions:
+                lane.predictions = files.enter_context(replacing(lane.configuration.predictions))
+        source.read(run)
+        seen = run.conclude()
+        outcomes = [_outcome(lane, run, seen, plan) for lane in lanes]
+    lane, best = min(
+        zip(lanes, outcomes, strict=True), key=lambda its: its[1].cost(plan.ranks_by_auc)
+    )
+    if plan.keeps_winner and not best.failure:
+        run.learn_late_rows()
+        model_file.save(lane.model, stored := io.BytesIO())
+        best.model = stored.getvalue()
+    return outcomes
+
+
+@contextlib.contextmanager
+def each_message_once() -> Iterator[None]:
+    """Passes over the same rows would repeat their warnings."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(said)
+        said.add(record.getMessage())
+        return len(said) > count
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
+def run_configurations(
+    configurations: Sequence[Configuration], source: Source, plan: Plan
+) -> list[Outcome]:
+    """Their outcomes, in the same order. Those of separate calls can be joined and compared."""
+    passes, outcomes = plan_passes(configurations, plan.memory), dict[int, Outcome]()
+    if len(passes) > 1:
+        source.allow_rereading()
+    for number, members in enumerate(passes, 1):
+        if len(passes) > 1:
+            log.info(f"pass {number} of {len(passes)}: {len(members)} of the configurations")
+        found = _run_pass([configurations[index] for index in members], source, plan)
+        outcomes |= zip(members, found, strict=True)
+        stored = (outcome for _, outcome in sorted(outcomes.items()) if outcome.model)
+        for beaten in sorted(stored, key=lambda outcome: outcome.cost(plan.ranks_by_auc))[1:]:
+            beaten.model = None
+    return [outcomes[index] for index in range(len(configurations))]

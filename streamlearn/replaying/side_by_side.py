@@ -1,0 +1,156 @@
+"""One pass in which several lanes learn the same batches.
+
+Each thread parses a batch and carries it through every lane, so it stays in that core's cache.
+Lanes take batches in order, and threads follow one another from lane to lane.
+"""
+
+import dataclasses
+import functools
+import itertools
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamlearn.compiled import Array
+from streamlearn.errors import UsageError, printable
+from streamlearn.pipeline import Finish, Prepare
+from streamlearn.readers.blocks import Piece
+from streamlearn.readers.schema import Schema
+from streamlearn.replaying.columns import cells_of
+from streamlearn.replaying.grouping import BLOCKS, OTHERS, Placement, Segments, Windows
+from streamlearn.replaying.lanes import Encoded, Lane
+from streamlearn.replaying.pairs import PairScreen
+from streamlearn.replaying.plan import Log, Plan
+from streamlearn.replaying.schedule import Schedule, Scheduled
+from streamlearn.replaying.spans import Span
+from streamlearn.replaying.times import NO_TIME, Clock, TimeFormat
+from streamlearn.replaying.turns import Turns
+from streamlearn.rows import Batch
+from streamlearn.running import checks
+from streamlearn.running.scan import Pass
+
+log = logging.getLogger("streamlearn")
+
+Timing = tuple[str | None, str | None]
+
+
+class SideBySide(Pass):
+    """`schema.asides` are the plan's segment columns, then its time column."""
+
+    def __init__(self, schema: Schema, lanes: Sequence[Lane], plan: Plan) -> None:
+        super().__init__(schema)
+        self._lanes, self._plan = sorted(lanes, key=lambda lane: lane.encoding), plan
+        self._tickets, self._turns, self._rows = itertools.count(), Turns(1 + len(lanes)), 0
+        self._format, self._clock = TimeFormat(plan.time_format), None
+        if plan.time is not None:
+            self._clock = Clock(plan.time, self._format, schema.settings.strict)
+        format = self._format if self._clock else None
+        self._schedules = {lane.timing: Schedule(*lane.timing, format) for lane in lanes}
+        self._in_time = bool(self._clock) and not (plan.window and plan.window.in_rows)
+        self._whole = Windows.whole()
+        self._windows = Windows.of(plan.window.size if plan.window else None, self._in_time)
+        self._segments = [Segments() for _ in plan.by]
+        self._labels = checks.LabelWatch()
+        self.screen = PairScreen()
+
+    def _prepare(self, piece: Piece) -> Prepare:
+        return functools.partial(self._carry, piece, next(self._tickets))
+
+    def _carry(self, piece: Piece, ticket: int) -> Finish:
+        try:
+            batch = piece()
+            scores = self._visit_lanes(batch, ticket) if batch.size else self._pass_by(ticket)
+        except BaseException:
+            self._turns.fail(ticket)
+            raise
+
+        def finish() -> None:
+            self._finish(batch, lambda: (scores, None), np.asarray)
+            if batch.size:
+                self._labels.look(self.tally, batch, is_fatal=not self._lanes[0].predictions)
+
+        return finish
+
+    def _pass_by(self, ticket: int) -> Array:
+        for step in range(1 + len(self._lanes)):
+            with self._turns.take(step, ticket):
+                pass
+        return np.zeros(0)
+
+    def _place(self, batch: Batch, ticket: int) -> tuple[list[Placement], dict[Timing, Scheduled]]:
+        """The step that all lanes share: where each row counts, and when it is learned."""
+        cells, is_good = cells_of(batch, self.schema), batch.targets.faults[: batch.size] == 0
+        times = self._format.read(cells[-1], is_good) if self._clock else np.zeros(0)
+        with self._turns.take(0, ticket):
+            if failure := self.bad_rows.review(batch, 0, batch.size)[1]:
+                raise failure
+            now = numbers = np.arange(self._rows, self._rows + batch.size)
+            self._rows += batch.size
+            if self._clock:
+                now = self._clock.advance(batch, cells[-1], times)
+            whole = self._whole.place(numbers)
+            dates = np.where(times == NO_TIME, now, times) if self._in_time else numbers
+            windows = self._windows.place(dates)
+            pairs = zip(self._segments, cells, strict=False)
+            placements = [whole, windows, *(its.place(c, is_good, whole) for its, c in pairs)]
+            return placements, {
+                timing: schedule.apply(batch, numbers, now, self._clock)
+                for timing, schedule in self._schedules.items()
+            }
+
+    def _visit_lanes(self, batch: Batch, ticket: int) -> Array:
+        (placements, schedules), scratch = self._place(batch, ticket), self.schema.scratch
+        encoded: Encoded | None = None
+        for step, lane in enumerate(self._lanes):
+            scheduled = schedules[lane.timing]
+            is_shared = encoded and isinstance(encoded.chunks, list)
+            if not (
+                encoded and is_shared and lane.encodes_like(self._lanes[step - 1], scheduled.batch)
+            ):
+                encoded = lane.encode(scheduled.batch, scratch)
+            with self._turns.take(1 + step, ticket):
+                scores = lane.take(batch, scheduled, encoded, placements, scratch)
+                if lane.configuration == self._plan.screened:
+                    self.screen.add(batch, lane.model, scores)
+        return scores
+
+    def learn_late_rows(self) -> None:
+        """Let the models learn the labels that arrive after the log's end."""
+        scratch = self.schema.scratch
+        for timing, schedule in self._schedules.items():
+            for batch in schedule.late_batches():
+                for lane in (lane for lane in self._lanes if lane.timing == timing):
+                    lane.learn(lane.encode(batch, scratch), scratch)
+
+    def check_outcome(self) -> None:
+        super().check_outcome()
+        for lane in self._lanes:
+            lane.bad_rows.check_whole()
+            lane.model.layout = dataclasses.replace(self.schema.layout)
+            if not lane.failure and (lane.model.rows_learned or not self.tally.labelled):
+                checks.check_labels(lane.model, self.schema, self.tally, self.bad_rows.total)
+
+    def conclude(self) -> Log:
+        """Report what was odd about the times and segments, and describe the log."""
+        time, wanted = self._clock.conclude() if self._clock else None, self._plan.window
+        for schedule in self._schedules.values():
+            schedule.conclude()
+        window = Span(self._windows.width, not self._in_time)
+        if wanted and window != wanted:
+            log.warning(f"windows of {wanted} were too many, so they are of {window}")
+        segments = {
+            name: its.names for name, its in zip(self._plan.by, self._segments, strict=True)
+        }
+        for name, values in segments.items():
+            if values == [""]:
+                raise UsageError(
+                    f"--by {printable(name)}: no row has a value there; check the name"
+                )
+            if values[-1] == OTHERS:
+                log.warning(
+                    f"--by {printable(name)}: only the first {len(values) - 1:,} values have "
+                    f"segments of their own; the rest count as {OTHERS}"
+                )
+        block_rows, starts = self._whole.width // BLOCKS, [*self._windows.starts]
+        return Log(self._rows, block_rows, window, starts, segments, time)
