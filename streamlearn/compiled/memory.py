@@ -58,7 +58,9 @@ def local_floats(typing: Any, count: Any) -> Any:
         data = cgutils.alloca_once(builder, ir.FloatType(), size=count.literal_value)
         data.align = 64
         array, size = context.make_array(kind)(context, builder), _WORD(count.literal_value)
-        context.populate_array(array, data, [size], [_WORD(4)], _WORD(4), meminfo=None)
+        context.populate_array(
+            array, data=data, shape=[size], strides=[_WORD(4)], itemsize=_WORD(4), meminfo=None
+        )
         return array._getvalue()
 
     return kind(count), lower

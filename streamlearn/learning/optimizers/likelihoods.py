@@ -8,6 +8,7 @@ Each loss gives a pull, by which a weight moves per unit of its variance, and th
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,12 @@ _IS_STACK = np.eye(8, dtype=np.float32)[STACK].copy()
 _HINGE_EVIDENCE = 0.4
 
 
+class Scores(NamedTuple):
+    z: Lanes  # μ/κ
+    variances: Lanes
+    moderation: Lanes
+
+
 @inline
 def moderation(likelihood: int, variances: Lanes) -> Lanes:
     """κ: an uncertain log-odds gives a probability nearer one half."""
@@ -31,37 +38,43 @@ def moderation(likelihood: int, variances: Lanes) -> Lanes:
 
 
 @inline
-def _logistic(
-    means: Lanes, variances: Lanes, base: float, label: float, weight: float
-) -> tuple[Lanes, float]:
+def _miss(z: Lanes, sign: float) -> tuple[Lanes, Lanes]:
+    """|y − p| and p(1 − p)."""
+    odds = exp(clamp(z * sign, -30, 30))
+    miss = 1 / (1 + odds)
+    return miss, miss * (miss * odds)
+
+
+@inline
+def _logistic(scores: Scores, base: float, sign: float, weight: float) -> tuple[Lanes, float]:
     """A heavy row is taken in parts of weight 1, 1, 2, 4, ..., as if it came so many times: in one
-    step it would throw the score far past the label."""
-    pull, left = splat(0, np.float32, 8), splat(1, np.float32, 8)  # the share of s that is left
-    taken = evidence = 0.0
+    step it would throw the score far past the label. In the stack, 1 + s·h stands for κ."""
+    variances, kappa, is_stack = scores.variances, scores.moderation, load(_IS_STACK, 0, 8)
+    part = taken = min(weight, 1.0)
+    miss, h = _miss(scores.z + base, sign)
+    pull = miss * (part * sign) / (kappa + h * (variances * is_stack * part))
+    evidence, left = lane(h, STACK) * part, splat(1, np.float32, 8)  # the share of s that is left
     while taken < weight:
-        part = min(weight - taken, max(taken, 1.0))
+        left /= 1 + variances * left * h * part
+        part = min(weight - taken, taken)
         taken += part
         kappa = moderation(LOGISTIC, variances * left)
-        odds = exp(clamp(((means + variances * pull) / kappa + base) * (2 * label - 1), -30, 30))
-        miss = 1 / (1 + odds)  # |y − p|
-        h = miss * (miss * odds)
-        tightening = variances * left * h
-        damped = load(_IS_STACK, 0, 8) * min(part, 1.0) + max(part - 1, 0.0)  # κ damps the rest
-        pull += left * miss * (part * (2 * label - 1)) / (kappa + tightening * damped)
-        left /= 1 + tightening * part
+        miss, h = _miss((scores.z * scores.moderation + variances * pull) / kappa + base, sign)
+        damped = variances * left * h * (is_stack * min(part, 1.0) + max(part - 1, 0.0))
+        pull += left * miss * (part * sign) / (kappa + damped)
         evidence += lane(h, STACK) * part
     return pull, evidence
 
 
 @inline
 def observe(
-    likelihood: int, means: Lanes, variances: Lanes, base: float, label: float, weight: float
+    likelihood: int, scores: Scores, base: float, label: float, weight: float
 ) -> tuple[Lanes, float]:
     """The pull in each lane, and the evidence as the stack sees it; both for the row's weight."""
-    if likelihood == LOGISTIC:
-        return _logistic(means, variances, base, label, weight)
-    if likelihood == SQUARED:
-        return (label - base - means) / (variances + 1 / weight), weight
     sign = 2 * label - 1
-    step = (1 - (means + base) * sign) / (variances + 1e-20)
+    if likelihood == LOGISTIC:
+        return _logistic(scores, base, sign, weight)
+    if likelihood == SQUARED:
+        return (label - base - scores.z) / (scores.variances + 1 / weight), weight
+    step = (1 - (scores.z + base) * sign) / (scores.variances + 1e-20)
     return where(step > 0, where(step < weight, step, weight), 0) * sign, _HINGE_EVIDENCE * weight

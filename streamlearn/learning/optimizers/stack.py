@@ -14,8 +14,8 @@ import numpy as np
 from streamlearn.compiled import Array, inline
 from streamlearn.compiled.lanes import Lanes, bits, halves, lane, splat, where
 from streamlearn.compiled.memory import load, store
+from streamlearn.learning.optimizers.beliefs import LANES
 
-LANES = 6
 _INPUTS = LANES + 1
 # The state, in rows of eight numbers.
 MEANS, _SLOPES, _INFORMATION, _COVARIANCE = 0, 8, 16, 24
