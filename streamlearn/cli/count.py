@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from streamlearn.cli import options
+from streamlearn.cli.cluster import cluster_options
+from streamlearn.cluster.spread import Spread
 from streamlearn.errors import printable
 from streamlearn.settings import INPUT, RUN, Settings
 
@@ -23,6 +25,7 @@ def _print_table(columns: dict[str, Any], delta: float) -> None:
         click.echo()
 
 
+@cluster_options()
 @options.setting_options(INPUT, RUN, also=("text",), but=("tag", "allow_missing"))
 @click.command(cls=options.GroupedCommand, short_help="Find each column's most frequent values.")
 @options.inputs_argument
@@ -55,6 +58,7 @@ def count(
     delta: float,
     as_json: bool,
     quiet: bool,
+    spread: Spread | None,
     **settings: Any,
 ) -> int:
     """List the most frequent values of columns or VW namespaces, in fixed memory (Count-Min).
@@ -65,16 +69,22 @@ def count(
     from streamlearn.explaining.column_counts import ColumnCounts
     from streamlearn.layout import Layout
     from streamlearn.readers.schema import Purpose, Schema
-    from streamlearn.running.scan import Scan
+    from streamlearn.running.scan import Pass, Scan
 
     session = Session(inputs, follow=False, quiet=quiet)
     names = tuple(name.strip() for group in columns for name in group.split(","))
-    counts = ColumnCounts(epsilon, delta, top)
+    # A value that leads overall need not lead in any one shard.
+    counts = ColumnCounts(epsilon, delta, top if spread is None else max(10 * top, 1000))
     given = Settings().updated(options.given_settings(settings))
     schema = Schema(
         given, Layout(), (), Purpose.TRAIN, labels_given=True, counted=names, keeps_text=True
     )
-    scan = session.attach(Scan(schema, counts.prepare))
+    scan: Pass = Scan(schema, counts.prepare)
+    if spread is not None:
+        from streamlearn.cluster.runs import ClusterCount
+
+        scan = ClusterCount(schema, counts, session.inputs, spread)
+    session.attach(scan)
     status = session.read(session.pieces())
     order = {name.casefold(): index for index, name in enumerate(names)}
     found = {

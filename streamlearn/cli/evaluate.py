@@ -5,9 +5,12 @@ from typing import Any
 import click
 
 from streamlearn.cli import options
+from streamlearn.cli.cluster import cluster_options, open_session
+from streamlearn.cluster.spread import Spread
 from streamlearn.settings import INPUT, RUN
 
 
+@cluster_options()
 @options.setting_options(INPUT, RUN, also=("label",))
 @click.command(cls=options.GroupedCommand, short_help="Measure a model without learning.")
 @options.inputs_argument
@@ -21,14 +24,14 @@ def evaluate(
     rejects: str | None,
     as_json: bool,
     quiet: bool,
+    spread: Spread | None,
     **settings: Any,
 ) -> int:
     """Measure a model on labelled rows. INPUT is a file, glob or folder; none or - is stdin."""
-    from streamlearn.cli.session import Session
     from streamlearn.readers.schema import Purpose
     from streamlearn.storage import model_file
 
-    session = Session(inputs, follow=False, quiet=quiet)
+    session = open_session(inputs, False, quiet, spread)
     session.check_outputs({"--rejects": rejects}, model_path)
     model, _ = model_file.load(model_path)
     model.reconfigure(options.given_settings(settings))

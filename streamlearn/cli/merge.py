@@ -2,4 +2,22 @@
 
 import click
 
-merge = click.Command("merge", hidden=True)
+from streamlearn.errors import UsageError
+
+
+@click.command(short_help="Merge models or sketches that were made apart.")
+@click.argument("files", nargs=-1, required=True, metavar="FILE FILE...")
+@click.option("-o", "--output", required=True, metavar="FILE", help="Save the result here.")
+@click.option(
+    "--base", metavar="MODEL", help="The model that they all resumed, so that it counts only once."
+)
+def merge(files: tuple[str, ...], output: str, base: str | None) -> None:
+    """Merge models of the same settings, or Count-Min sketches of the same shape and seed.
+
+    Training on a cluster merges after every round, and is more accurate than merging at the end.
+    """
+    from streamlearn.cluster.merge import merge
+
+    if output == "-":
+        raise UsageError("a model cannot go to stdout; name a file")
+    merge(*files, base=base).save(output)

@@ -5,9 +5,12 @@ from typing import Any
 import click
 
 from streamlearn.cli import options
+from streamlearn.cli.cluster import cluster_options, open_session
+from streamlearn.cluster.spread import Spread
 from streamlearn.settings import FIXED_GROUPS, INPUT, PASSES, RUN
 
 
+@cluster_options(learns=True)
 @options.setting_options(INPUT, *FIXED_GROUPS, PASSES, RUN)
 @click.command(cls=options.GroupedCommand, short_help="Predict each row, then learn it.")
 @options.inputs_argument
@@ -35,12 +38,14 @@ def train(
     rejects: str | None,
     as_json: bool,
     quiet: bool,
+    spread: Spread | None,
     **settings: Any,
 ) -> int:
     """Predict each row, then learn it. INPUT is a file, glob or folder; none or - is stdin."""
-    from streamlearn.cli.session import Session
     from streamlearn.cli.training import TrainingFiles, run_training
 
-    session = Session(inputs, follow, quiet)
+    session = open_session(inputs, follow, quiet, spread, saves=checkpoint is not None)
+    if spread and checkpoint:
+        checkpoint_every = checkpoint_every or "1ms"  # which is after every round
     files = TrainingFiles(output, resume, predictions, rejects, checkpoint, checkpoint_every)
     return run_training(session, files, options.given_settings(settings), as_json)

@@ -116,7 +116,7 @@ def _parser_for(shape: Shape, source: str, schema: Schema) -> Parser:
 def read_text(
     stream: Stream, schema: Schema, start: Position, end: int | None = None
 ) -> Generator[Piece | None, None, Position]:
-    """The rows from `start` up to the offset `end`. The first lines are read in any case, for the header."""
+    """The rows from `start` up to the offset `end`. The header is read in any case."""
     if schema.settings.encoding:
         stream = Recoded(stream, schema.settings.encoding)
     _refuse_wide_text((yield from stream.peek(lambda h: len(h) >= 4 or b"\n" in h)), stream.name)

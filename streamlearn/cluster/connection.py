@@ -1,0 +1,190 @@
+"""Reaching a Dask cluster or starting a local one, checking it, and wording its failures."""
+
+import collections
+import contextlib
+import dataclasses
+import logging
+import os
+import pkgutil
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+from streamlearn import __version__
+from streamlearn.cluster.spread import Spread
+from streamlearn.cluster.tasks import unseen_input
+from streamlearn.errors import DataError, UsageError, printable
+from streamlearn.readers.inputs import Input
+
+try:
+    import dask
+    import distributed
+except ImportError:
+    raise UsageError("a cluster needs Dask; pip install 'streamlearn[cluster]'") from None
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 5
+_POLL_SECONDS = 0.1
+_LOOPBACK = "127.0.0.1"
+_LOCAL_CONFIGURATION = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 30,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+}
+
+
+class Stopped(Exception):
+    """The run was told to stop while it waited for the cluster."""
+
+
+class Cluster:
+    def __init__(self, client: Any, shards: int | None, stop: threading.Event) -> None:
+        self._client, self._stop = client, stop
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError:
+            raise DataError("the cluster has no workers; start some with dask worker") from None
+        self._check_versions()
+        threads = client.nthreads()
+        self.workers, self.shards = len(threads), shards or sum(threads.values())
+
+    def _check_versions(self) -> None:
+        """The function that asks is Python's own, so that it runs where streamlearn is missing."""
+        for package, mine in ("distributed", distributed.__version__), ("streamlearn", __version__):
+            question = pkgutil.resolve_name, f"{package}:__version__"
+            answers = self._client.run(*question, on_error="return")
+            answers = {f"the worker {address}": its for address, its in answers.items()}
+            try:
+                answers["the scheduler"] = self._client.run_on_scheduler(*question)
+            except ImportError as error:
+                answers["the scheduler"] = error
+            for where, its in answers.items():
+                if its != mine:
+                    has = f"{package} {printable(its)}" if isinstance(its, str) else f"no {package}"
+                    raise DataError(
+                        f"{printable(where)} has {has}, but this is {package} {mine}; "
+                        "install the same version everywhere"
+                    )
+
+    def locate(self, inputs: Sequence[Input]) -> list[Input]:
+        """The inputs as workers must open them, once every worker has shown that it can."""
+        located = [
+            its
+            if its.filesystem
+            else dataclasses.replace(its, path=os.path.abspath(its.path or ""))
+            for its in inputs
+        ]
+        samples = located[:: -(-len(located) // 16)]  # each shard checks its own as well
+        for address, complaint in self._client.run(unseen_input, samples).items():
+            if complaint:
+                raise DataError(
+                    f"the worker {printable(address)} {printable(complaint, 600)}; put the inputs "
+                    "where every worker finds them under the same path, or on s3:// or gs://"
+                )
+        return located
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._client.submit(function, *arguments, pure=False)
+
+    def map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
+        return self._client.map(function, *columns, pure=False)
+
+    def send(self, value: Any) -> Any:
+        """As a task, which the scheduler can run again; scattered data dies with its worker."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.submit(_Constant(value))
+
+    def gather(self, futures: Sequence[Any], grace: float = 0) -> list[Any]:
+        """Raises Stopped if they are not done `grace` seconds after the run was told to stop."""
+        while True:
+            if self._stop.is_set() and (grace := grace - _POLL_SECONDS) < 0:
+                raise Stopped
+            with contextlib.suppress(TimeoutError):
+                distributed.wait(futures, _POLL_SECONDS)
+                return self._client.gather(list(futures))
+
+    def in_order(
+        self, function: Callable[..., T], common: Sequence[Any], items: Iterable[Any]
+    ) -> Iterator[T]:
+        """The result for each item. Only so many are submitted ahead as keep the workers busy."""
+        waiting: collections.deque[Any] = collections.deque()
+        for item in items:
+            waiting.append(self.submit(function, *common, item))
+            if len(waiting) > 2 * self.shards:
+                yield from self.gather([waiting.popleft()])
+        while waiting:
+            yield from self.gather([waiting.popleft()])
+
+
+@dataclasses.dataclass
+class _Constant:
+    """Hides a value from Dask, which would search it for futures and tasks."""
+
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _client(spread: Spread, stack: contextlib.ExitStack) -> Any:
+    if not isinstance(spread.cluster, str | None):
+        if not isinstance(spread.cluster, distributed.Client):
+            raise UsageError("client must be a dask.distributed.Client")
+        return spread.cluster
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are worded here
+    address = spread.cluster
+    if spread.workers:
+        stack.enter_context(dask.config.set(_LOCAL_CONFIGURATION))
+        address = stack.enter_context(local_cluster(spread.workers))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
+            client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TimeoutError) as error:
+        cause = printable(str(error.__cause__ or error).rpartition(": ")[2] or "no answer")
+        raise DataError(
+            f"cannot reach a Dask scheduler at {printable(str(address))} ({cause}); "
+            "check that one runs there, as in tcp://host:8786"
+        ) from None
+    stack.callback(client.close)
+    return client
+
+
+def local_cluster(workers: int) -> Any:
+    """Processes of one thread each. Dask would open its dashboards on every interface."""
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        host=_LOOPBACK,
+        dashboard_address=f"{_LOOPBACK}:0",
+        worker_dashboard_address=f"{_LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+        preload=["streamlearn.cluster.worker"],
+    )
+
+
+@contextlib.contextmanager
+def connect(spread: Spread, stop: threading.Event) -> Iterator[Cluster]:
+    with contextlib.ExitStack() as stack:
+        client = _client(spread, stack)
+        try:
+            yield Cluster(client, spread.shards, stop)
+        except distributed.KilledWorker:
+            raise DataError(
+                "one task has killed every worker that tried it, most likely for want of memory; "
+                "lower --bits, or give the workers more memory or fewer threads"
+            ) from None
+        except (
+            CancelledError,
+            distributed.comm.CommClosedError,
+            distributed.client.ClosedClientError,
+        ):
+            raise DataError("the scheduler was lost; run again once it is back") from None

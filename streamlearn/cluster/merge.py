@@ -1,0 +1,105 @@
+"""`merge`: one model or sketch from several that were made apart. It needs no cluster."""
+
+import copy
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from streamlearn.cluster import parts
+from streamlearn.cluster.rules import rule_for
+from streamlearn.errors import ModelFileError, UsageError, listing, printable
+from streamlearn.learner import Learner
+from streamlearn.learning.model import Model
+from streamlearn.settings import FIXED_GROUPS, VW_COMMAND, option
+from streamlearn.sketches.count_min import CountMin
+
+Mergeable = Learner | CountMin | str | os.PathLike[str]
+
+
+def _opened(item: Mergeable) -> Learner | CountMin:
+    if isinstance(item, Learner | CountMin):
+        return item
+    if not isinstance(item, str | os.PathLike):
+        raise UsageError(f"only models and Count-Min sketches merge, not a {type(item).__name__}")
+    try:
+        return Learner.load(item)
+    except ModelFileError as error:
+        try:
+            return CountMin.load(item)
+        except ModelFileError:
+            raise error from None
+
+
+def _traits(model: Model) -> dict[str, Any]:
+    settings = model.settings.of_groups(*FIXED_GROUPS, VW_COMMAND) | {"label": None}
+    traits = {option(name): value for name, value in settings.items()}
+    rule = model.factors and tuple(model.factors.rule)
+    return traits | {"the constants": (tuple(model.optimizer), rule)}
+
+
+def _refuse_unlike(models: Sequence[Model], names: Sequence[str]) -> None:
+    first, labels = _traits(models[0]), {model.layout.label for model in models} - {None}
+    for model, name in zip(models, names, strict=True):
+        for trait, value in _traits(model).items():
+            if value != first[trait]:
+                raise UsageError(
+                    f"{names[0]} has {trait} {printable(repr(first[trait]))}, but {name} has "
+                    f"{printable(repr(value))}; only models of the same settings merge"
+                )
+    if len(labels) > 1:
+        raise UsageError(
+            f"the models predict different labels: {listing(sorted(map(str, labels)))}"
+        )
+    heads = list(map(parts.head_of, models))
+    ranges = parts.with_fields(heads[0], heads).ranges
+    for head, name in zip(heads, names, strict=True):
+        if moved := [field for field, its in head.ranges.items() if its != ranges[field]]:
+            raise UsageError(
+                f"{name} keeps {listing(moved)} elsewhere in its table than the others do; under "
+                "--hash-space per-field, train each with --resume from one model that has met "
+                "every field, and pass that as --base"
+            )
+
+
+def _merge_models(models: Sequence[Model], base: Model) -> Learner:
+    rule_for(base.settings)
+    start, before = parts.head_of(base), parts.changes_of(base, [None])
+    models = [model for model in models if model.rows_learned > base.rows_learned] or [base]
+    head = parts.merge_heads(start, list(map(parts.head_of, models)))
+    round = parts.describe_round(start, head, len(models), len(head.ranges), loss=0)
+    changes = [parts.changes_of(model, before)[0] for model in models]
+    merged = parts.assemble(head, [parts.merge_part(head.settings, round, before[0], changes)])
+    learner = Learner.__new__(Learner)
+    learner._adopt(merged)
+    return learner
+
+
+def merge(*items: Mergeable, base: Mergeable | None = None) -> Any:
+    """A new Learner or CountMin that holds what all of the items, or their files, have learned.
+
+    `base` is the model from which they all went on training, so that it counts only once.
+    """
+    if len(items) == 1 and isinstance(items[0], list | tuple):
+        items = tuple(items[0])
+    if len(items) < 2:
+        raise UsageError("merging takes two models or sketches, or more")
+    given = [*items, *([] if base is None else [base])]
+    names = [
+        printable(os.fspath(item), 400) if isinstance(item, str | os.PathLike) else f"item {k + 1}"
+        for k, item in enumerate(given)
+    ]
+    opened = list(map(_opened, given))
+    sketches = [item for item in opened if isinstance(item, CountMin)]
+    if len(sketches) == len(items) == len(given):
+        return functools.reduce(CountMin.merge, sketches[1:], copy.deepcopy(sketches[0]))
+    if sketches:
+        raise UsageError("sketches merge only with sketches, and take no base; leave the rest out")
+    models = [item._model for item in opened if isinstance(item, Learner)]
+    _refuse_unlike(models, names)
+    if base is None:
+        return _merge_models(models, Model(models[0].settings, optimizer=models[0].optimizer))
+    for model, name in zip(models, names, strict=True):
+        if not parts.descends_from(model, models[-1]):
+            raise UsageError(f"{name} was not trained on from {names[-1]}; check the base")
+    return _merge_models(models[:-1], models[-1])

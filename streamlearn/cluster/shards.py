@@ -1,0 +1,190 @@
+"""Cutting inputs into shards, and choosing how much each round of training takes."""
+
+import bisect
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn import limits
+from streamlearn.errors import DataError, StreamlearnError, UsageError
+from streamlearn.readers.files import is_parquet
+from streamlearn.readers.inputs import Input
+from streamlearn.readers.schema import Schema
+from streamlearn.readers.streams import ObjectStream, decompressed, without_waiting
+from streamlearn.readers.text import find_shape
+from streamlearn.rows import Position
+
+LEAST_ROWS, MOST_ROWS = 1 << 10, 1 << 22  # of a shard, where the input can be cut
+_SAMPLE_BYTES = 1 << 18
+_COMPRESSION = 4  # only sizes shards
+_OPENING, _CLOSING = 1 / 16, 1 / 100  # shares of the rows that one shard learns alone
+
+
+class Shard(NamedTuple):
+    """The rows from one place to another. The line of a place within a text is not known."""
+
+    start: Position
+    end: Position
+
+
+class _Extent(NamedTuple):
+    """Where an input can be cut. Offsets are bytes of text, or rows of Parquet."""
+
+    end: int
+    rows: float  # estimated for text
+    cut: Callable[[int, int], int] | None = None  # near an offset, and after another
+
+
+def _near_group_end(ends: list[int], wanted: int, start: int) -> int:
+    """A cut inside a row group makes the next shard decode and drop the rows before it."""
+    at = bisect.bisect(ends, wanted)
+    nearest = min(ends[max(at - 1, 0) : at + 1], key=lambda end: abs(end - wanted))
+    return nearest if 2 * abs(nearest - wanted) <= wanted - start else wanted
+
+
+def _has_open_quote(lines: bytes) -> bool:
+    if b'"' not in lines:
+        return False
+    data = np.frombuffer(lines, np.uint8)
+    quotes_before = np.searchsorted(np.flatnonzero(data == ord('"')), np.flatnonzero(data == 10))
+    return bool((np.diff(quotes_before) % 2).any())
+
+
+def _next_line(input: Input, has_quoting: bool, wanted: int, start: int) -> int:
+    """The start of a line. In a table, no quote that could reach so far may have been left open."""
+    size, step = input.size or 0, max(wanted - start, limits.QUOTED_RECORD_BYTES)
+    with input.open() as file:
+        while wanted < size:
+            file.seek(wanted)
+            while (more := file.read(1 << 14)) and b"\n" not in more:
+                wanted += len(more)
+            wanted += more.find(b"\n") + 1
+            reach = max(wanted - limits.QUOTED_RECORD_BYTES - 1, start)
+            file.seek(reach)
+            lines = b"\n" * (reach == start) + file.read((wanted - reach) * has_quoting)
+            if not _has_open_quote(lines):
+                return wanted
+            wanted += step
+    return size
+
+
+def _extent(input: Input, schema: Schema) -> _Extent:
+    size = input.size or 0
+    # An input that cannot be read stays whole, and its shard reports what is wrong.
+    with contextlib.suppress(StreamlearnError, OSError, ValueError), input.open() as file:
+        raw = ObjectStream(input.name, file)
+        stream, head = without_waiting(decompressed(raw))
+        if is_parquet(input, schema.settings.format, head):
+            from streamlearn.readers.parquet import group_sizes
+
+            ends = list(itertools.accumulate(group_sizes(file)))
+            return _Extent(
+                ends[-1] if ends else 0,
+                max(ends, default=0),
+                functools.partial(_near_group_end, ends),
+            )
+        sample = without_waiting(stream.peek(lambda head: len(head) >= _SAMPLE_BYTES))
+        rows = size * (sample.count(b"\n") + 1) / (len(sample) + 1)
+        if stream is not raw or schema.settings.encoding:
+            return _Extent(size, rows * (_COMPRESSION if stream is not raw else 1))
+        format = without_waiting(find_shape(stream, schema))[0].format
+        if format in ("carriage returns", "empty"):
+            return _Extent(size, rows)
+        return _Extent(size, rows, functools.partial(_next_line, input, format == "csv"))
+    return _Extent(size, size / 100)
+
+
+class Cutter:
+    """Takes shards from the inputs, in order. Where it cuts depends on nothing but their bytes."""
+
+    def __init__(self, inputs: Sequence[Input], schema: Schema, start: Position) -> None:
+        for input in inputs:
+            if input.size is None:
+                raise UsageError(f"{input.name} is not a file that workers can open; name files")
+        self._inputs, self._place = inputs, start._replace(line=1)
+        self._extent = functools.lru_cache(2)(lambda index: _extent(inputs[index], schema))
+        sizes = [input.size or 0 for input in reversed(inputs)]
+        self._bytes_after = [0, *itertools.accumulate(sizes)][::-1][1:]
+
+    @property
+    def is_done(self) -> bool:
+        return self._place.input == len(self._inputs)
+
+    def _rows_in_this_input(self) -> float:
+        end, rows, cut = self._extent(self._place.input)
+        return rows * (1 - self._place.offset / end) if cut and end else rows
+
+    def rows_left(self) -> float:
+        """As if the later inputs had as many rows a byte as this one."""
+        index = self._place.input
+        density = max(self._extent(index).rows, 1) / max(self._inputs[index].size or 0, 100)
+        return self._rows_in_this_input() + density * self._bytes_after[index]
+
+    def least_rows(self) -> float:
+        can_cut = self._extent(self._place.input).cut is not None
+        return LEAST_ROWS if can_cut else max(self._rows_in_this_input(), LEAST_ROWS)
+
+    def take(self, rows: float) -> tuple[Shard, float]:
+        """A shard of about so many rows, and a closer estimate of them."""
+        start, taken = self._place, 0.0
+        while not self.is_done and taken < rows:
+            index, offset = self._place[:2]
+            (end, all_rows, cut), here = self._extent(index), self._rows_in_this_input()
+            wanted = rows - taken
+            if here > 1.25 * wanted and taken and (cut is None or 4 * wanted < rows):
+                break
+            if here > 1.25 * wanted and cut is not None:
+                try:
+                    reached = cut(offset + max(int(wanted * end / all_rows), 1), offset)
+                except OSError as error:
+                    raise DataError(f"cannot read {self._inputs[index].name}: {error}") from None
+                if reached < end:
+                    self._place = Position(index, reached)
+                    return Shard(start, self._place), taken + (reached - offset) * all_rows / end
+            self._place, taken = Position(index + 1), taken + here
+        return Shard(start, self._place), taken
+
+    def evenly(self, count: int, most_rows: float = MOST_ROWS) -> Iterator[Shard]:
+        """All that is left, in about `count` shards unless those would be too small or large."""
+        rows = 0.0 if self.is_done else min(max(self.rows_left() / count, LEAST_ROWS), most_rows)
+        while not self.is_done:
+            yield self.take(rows)[0]
+
+
+def safe_growth(shards: int) -> float:
+    """A round's rows over those learned before it, up to which merging loses next to nothing."""
+    return max(0.5 / shards, 0.05)
+
+
+def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | None) -> list[Shard]:
+    """One shard opens the run. Rounds then grow with the rows learned, and shrink at the end,
+    so that the newest rows are learned last, as they are on one machine.
+    """
+    if cutter.is_done:
+        return []
+    left, least = cutter.rows_left(), cutter.least_rows()
+    opening = min((learned + left) * _OPENING, MOST_ROWS)
+    closing = min((learned + left) * _CLOSING, MOST_ROWS / 4)
+    if most_shards == 1 or left <= 2 * max(closing, LEAST_ROWS):
+        return [cutter.take(MOST_ROWS)[0]]
+    if 2 * learned < opening:
+        return [cutter.take(max(opening - learned, LEAST_ROWS))[0]]
+    for count in range(most_shards, 1, -1):
+        rows = min(
+            (growth or safe_growth(count)) * learned, left / 2, count * max(MOST_ROWS, least)
+        )
+        if rows >= count * least:
+            shards: list[Shard] = []
+            room = rows
+            while len(shards) < count and not cutter.is_done:
+                if shards and cutter.least_rows() > room + rows / 2:
+                    break
+                shard, taken = cutter.take(rows / count)
+                shards.append(shard)
+                room -= taken
+            return shards
+    return [cutter.take(max(least, learned / 2))[0]]

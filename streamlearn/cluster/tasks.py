@@ -1,0 +1,170 @@
+"""What workers do. Each task is a pure function of its arguments, so a retry changes nothing."""
+
+import contextlib
+import copy
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamlearn.cluster.parts import Head, Part, assemble, changes_of, head_of
+from streamlearn.cluster.shards import Shard
+from streamlearn.compiled import Array
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.errors import DataError, StreamlearnError, UsageError
+from streamlearn.explaining.column_counts import ColumnCounts
+from streamlearn.layout import Layout
+from streamlearn.learning.encoder import Chunk
+from streamlearn.readers.files import read_files
+from streamlearn.readers.inputs import Input
+from streamlearn.readers.schema import Purpose, Schema
+from streamlearn.rows import Batch
+from streamlearn.running.formatting import prediction_lines
+from streamlearn.running.run import Run, schema_for
+from streamlearn.running.scan import Pass, Scan
+from streamlearn.sketches.count_min import CountMin
+
+T = TypeVar("T")
+Note = tuple[int, str]  # a level and a message, for the client to log
+
+# What a shard can keep of each row.
+PREDICTIONS, LINES, REJECTS = "predictions", "lines", "rejects"
+
+log = logging.getLogger("streamlearn")
+_scratch = Scratch()
+
+
+class Job(NamedTuple):
+    """What all shards of a run share."""
+
+    inputs: list[Input]
+    purpose: Purpose
+    outputs: frozenset[str] = frozenset()
+
+
+@dataclass
+class Report:
+    """What the client needs to know of a shard."""
+
+    shard: Shard
+    notes: list[Note]
+    failure: tuple[type[StreamlearnError], str] | None
+    counts: dict[str, Array]  # the state of its tally and its bad rows
+    loss_and_weight: tuple[float, float]
+    fields: tuple[list[str], list[str]]  # the columns and the namespaces that it met
+    layout: Layout
+    line: int  # at its end, counting from its start or from that of its last input
+    outputs: dict[str, Any] = field(default_factory=dict)
+    head: Head | None = None
+    rows: int = 0
+    features: int = 0  # in those rows
+
+
+class _Notes(logging.Handler):
+    """Keeps one thread's messages, since a worker may run several tasks at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[Note] = []
+        self._thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self.notes.append((record.levelno, record.getMessage()))
+
+
+@contextlib.contextmanager
+def _noting() -> Iterator[list[Note]]:
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    log.addHandler(handler := _Notes())
+    try:
+        yield handler.notes
+    finally:
+        log.removeHandler(handler)
+
+
+def with_notes(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Note]]:
+    with _noting() as notes:
+        return function(*arguments), notes
+
+
+def unseen_input(inputs: Sequence[Input]) -> str | None:
+    """A complaint about the first input that is not here as the client sees it."""
+    for input in inputs:
+        try:
+            with input.open() as file:
+                size = file.seek(0, os.SEEK_END)
+        except OSError as error:
+            return f"cannot open {input.path} ({error.strerror or error})"
+        if size != input.size:
+            return f"sees {size:,} bytes in {input.path}, not {input.size:,}"
+    return None
+
+
+def read_shard(run: Pass, inputs: list[Input], shard: Shard) -> Report:
+    failure = None
+    run.position = shard.start
+    with _noting() as notes:
+        try:
+            if complaint := unseen_input(inputs[shard.start.input : shard.end.input + 1]):
+                raise DataError(f"a worker {complaint}; inputs must not change during a run")
+            run.read(read_files(inputs, run.schema, *shard), in_this_thread=True)
+        except StreamlearnError as error:
+            failure = UsageError if isinstance(error, UsageError) else DataError, str(error)
+    schema, counts = run.schema, run.tally.state() | run.bad_rows.state()
+    fields = schema.columns.names, schema.namespaces.names
+    line = run.position.line if run.position.input == shard.end.input else 1
+    sums = run.tally.loss_and_weight
+    return Report(shard, notes, failure, counts, sums, fields, schema.layout, line)
+
+
+class _ShardRun(Run):
+    features = 0
+
+    def _counted(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            self.features += chunk.entries
+            yield chunk
+
+    def _learn(self, batch: Batch, chunks: Iterator[Chunk]) -> tuple[Array, DataError | None]:
+        return super()._learn(batch, self._counted(chunks))
+
+
+def _output(kind: str, batch: Batch, predictions: Array) -> bytes:
+    if kind == PREDICTIONS:
+        return predictions.tobytes()
+    if kind == LINES:
+        return bytes(prediction_lines(predictions, batch.tags, _scratch))
+    bad = np.flatnonzero(batch.targets.faults[: len(predictions)]).tolist()
+    return b"".join(batch.origin.raw(row) + b"\n" for row in bad)
+
+
+def run_shard(job: Job, head: Head, parts: Sequence[Part], shard: Shard) -> list[Any]:
+    """The report and, after training, the changes to each part of the model."""
+    model = assemble(head, parts)
+    run = _ShardRun(model, schema_for(model, job.purpose, scratch=_scratch))
+    outputs = {kind: bytearray() for kind in job.outputs}
+
+    def keep(batch: Batch, predictions: Array) -> None:
+        for kind, kept in outputs.items():
+            kept += _output(kind, batch, predictions)
+
+    run.sinks += [keep] * bool(outputs)
+    report = read_shard(run, job.inputs, shard)
+    report.outputs = outputs
+    if job.purpose is not Purpose.TRAIN:
+        return [report]
+    report.head, report.rows, report.features = head_of(model), run.tally.rows, run.features
+    return [report, *changes_of(model, parts)]
+
+
+def count_shard(
+    job: tuple[list[Input], dict[str, Any], ColumnCounts], shard: Shard
+) -> tuple[Report, dict[str, CountMin]]:
+    inputs, (schema, counts) = job[0], copy.deepcopy(job[1:])
+    return read_shard(Scan(Schema(**schema), counts.prepare), inputs, shard), counts.sketches
