@@ -104,7 +104,7 @@ class Cluster:
         while True:
             if self._stop.is_set() and (grace := grace - _POLL_SECONDS) < 0:
                 raise Stopped
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(TimeoutError), self._client.as_current():
                 distributed.wait(futures, _POLL_SECONDS)
                 return self._client.gather(list(futures))
 

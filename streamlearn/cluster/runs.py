@@ -47,7 +47,7 @@ class ClusterRun(Run):
         if schema.purpose is Purpose.TRAIN:
             rule_for(model.settings)
             for name, value in model.settings.of_groups(PASSES).items():
-                if value != DECLARED[name].default:
+                if value not in (DECLARED[name].default, False):
                     raise UsageError(f"{option(name)} does not work on a cluster; leave it out")
 
     def read_data(self, data: Any, y: Any = None, filesystem: Any = None) -> None:
