@@ -25,3 +25,10 @@ class Spread:
         if self.round_growth is not None and not 0 < self.round_growth < math.inf:
             given = printable(repr(self.round_growth))
             raise UsageError(f"--round-growth must be a number above 0, not {given}")
+
+
+def spread_of(client: Any, shards: int | None, round_growth: float | None = None) -> Spread | None:
+    """From the library's keywords."""
+    if client is None and shards is None and round_growth is None:
+        return None
+    return Spread(client, None, shards, round_growth)
