@@ -82,7 +82,7 @@ def _at_size(rows: Array, sizes: Array, is_intercept: Array) -> Array:
 
 
 def _bayes(round: Round, overlap: Overlap) -> Array:
-    """Evidence adds up. A lane that forgets holds less of it, so a round adds more in proportion."""
+    """Evidence adds up. A lane that forgets holds less, so a round adds more in proportion."""
     is_intercept = overlap.slots == INTERCEPT
     sizes = np.where(is_intercept, 1, overlap.total(lambda _, rows: rows[:, SIZE], np.maximum))
     start = _at_size(overlap.start, sizes, is_intercept)

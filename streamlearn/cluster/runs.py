@@ -20,7 +20,7 @@ from streamlearn.readers.blocks import Piece
 from streamlearn.readers.inputs import Input, find_inputs
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.running.run import Run
-from streamlearn.running.scan import Pass, _files_in
+from streamlearn.running.scan import Pass, files_in
 from streamlearn.settings import DECLARED, PASSES, option
 
 _MOST_PARTS = 16  # each costs the scheduler a task for every shard
@@ -28,7 +28,7 @@ _GRACE_SECONDS = 30  # that the model has to come back after a signal
 
 
 def file_inputs(data: Any, y: Any, filesystem: Any) -> list[Input]:
-    files = _files_in(
+    files = files_in(
         list(data) if isinstance(data, Iterator) and not hasattr(data, "read") else data
     )
     if files is None or y is not None:
@@ -95,6 +95,7 @@ class ClusterRun(Run):
                     held.merge(reports)
                 for report in reports:
                     collector.add(report)
+                    self.order.merge(report.order)
                 self.rounds.append(len(reports))
                 self.is_consistent = True
                 held.start_round(plan())  # which runs while the model is saved

@@ -60,6 +60,7 @@ class Report:
     line: int  # at its end, counting from its start or from that of its last input
     outputs: dict[str, Any] = field(default_factory=dict)
     head: Head | None = None
+    order: Any = None  # the state of its OrderWatch
     rows: int = 0
     features: int = 0  # in those rows
 
@@ -160,6 +161,7 @@ def run_shard(job: Job, head: Head, parts: Sequence[Part], shard: Shard) -> list
     if job.purpose is not Purpose.TRAIN:
         return [report]
     report.head, report.rows, report.features = head_of(model), run.tally.rows, run.features
+    report.order = run.order.state()
     return [report, *changes_of(model, parts)]
 
 
