@@ -45,6 +45,23 @@ class _Reviewed(BadRows):
         return end, None
 
 
+@contextlib.contextmanager
+def _repeating(model: Model) -> Iterator[None]:
+    """Hold what only new rows may change: --min-count's sightings, and how `bayes` weighs lanes."""
+    optimizer: Any = model.optimizer
+    admission = model.encoder.admission
+    try:
+        if admission:
+            admission.counts = False
+        if hasattr(optimizer, "is_repeating"):
+            model.optimizer = optimizer._replace(is_repeating=True)
+        yield
+    finally:
+        model.optimizer = optimizer
+        if admission:
+            admission.counts = True
+
+
 class Passes(Run):
     """The first pass is this run itself. Afterwards `model` may be another object: the best."""
 
@@ -84,16 +101,7 @@ class Passes(Run):
             if self.stop.is_set():
                 return False
             self.check_outcome()
-            try:
-                self._count_sightings(False)
-                return self._later_passes(rows)
-            finally:
-                self._count_sightings(True)
-
-    def _count_sightings(self, counts: bool) -> None:
-        """--min-count counts a row once, however often it is learned."""
-        if admission := self.model.encoder.admission:
-            admission.counts = counts
+            return self._later_passes(rows)
 
     def _first_pass(
         self, rows: CachedRows, pieces: Iterator[Piece | None], in_this_thread: bool
@@ -119,7 +127,8 @@ class Passes(Run):
         run = Run(self.model, self.schema)
         run.stop, run.bad_rows, run.learns = self.stop, _Reviewed(self._settings), learns
         run.is_repeat = True
-        run.read(pieces)
+        with _repeating(self.model):
+            run.read(pieces)
         return run
 
     def _judge(self, rows: CachedRows) -> bool:
