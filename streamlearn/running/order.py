@@ -45,6 +45,17 @@ class OrderWatch:
     def look(self, targets: Targets, rows: int) -> None:
         _count(targets, rows, self._counts)
 
+    def state(self) -> Array:
+        return self._counts
+
+    def merge(self, state: Array) -> None:
+        """Add the rows of another's `state`, which come next."""
+        if state[_ROWS]:
+            goes_on = state[_STREAK] == state[_ROWS] and state[_LAST] == self._counts[_LAST]
+            self._counts[_STREAK] = state[_STREAK] + self._counts[_STREAK] * goes_on
+            self._counts[:_STREAK] += state[:_STREAK]
+            self._counts[_LAST] = state[_LAST]
+
     def _finding(self) -> tuple[str, bool] | None:
         """What is wrong, and whether the model is surely spoiled."""
         rows, clicks, rises, falls, streak = map(int, self._counts[:_LAST])
