@@ -130,21 +130,21 @@ class Bayes(NamedTuple):
 
     def score(self, state: State, row: Row) -> float:
         priors = _priors(self, state)
-        sums, squares, _ = feature_sums(self, priors, state, row, None, False)
+        sums, squares, _ = feature_sums(self, priors, state, row, None)
         return row.base + _stacked(self, priors, state, sums, squares)[0]
 
     def gather(self, state: State, row: Row) -> Any:
-        return feature_sums(self, _priors(self, state), state, row, None, False)
+        return feature_sums(self, _priors(self, state), state, row, None)
 
     def score_with(self, state: State, row: Row, gathered: Any) -> float:
         priors = _priors(self, state)
-        sums, squares, _ = feature_sums(self, priors, state, row, None, False)
+        sums, squares, _ = feature_sums(self, priors, state, row, None)
         return row.base + _stacked(self, priors, state, sums + gathered[0], squares + gathered[1])[0]
 
     def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
         """Once the row's variances are known, the score is linear in each lane's μ."""
         priors, table = _priors(self, state), state.table
-        squares = feature_sums(self, priors, state, row, None, False)[1]
+        squares = feature_sums(self, priors, state, row, None)[1]
         intercept, _, scores = _stacked(self, priors, state, splat(0, np.float32, 8), squares)
         for i in range(row.start, row.end):
             at = 8 * int64(row.slots[i])
@@ -155,7 +155,7 @@ class Bayes(NamedTuple):
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         priors, gains = _priors(self, state), local_floats(_GAIN_FLOATS)
-        sums, squares, is_stale = feature_sums(self, priors, state, row, gains, False)
+        sums, squares, is_stale = feature_sums(self, priors, state, row, gains)
         score, inputs, scores = _stacked(self, priors, state, sums, squares)
         predicted, is_first = row.base + score, state.rows[0] == 0
         if is_first:  # there was nothing to set the priors by, nor the labels' level
@@ -165,7 +165,7 @@ class Bayes(NamedTuple):
             priors = _priors(self, state)
         if is_first or is_stale:
             beliefs.resize(state.table, row)
-            sums, squares, _ = beliefs.sums_again(self, priors, state, row, gains)
+            sums, squares, _ = beliefs.any_sums(self, priors, state, row, gains, True)
             score, inputs, scores = _stacked(self, priors, state, sums, squares)
         _note_norms(state, squares)
 
@@ -194,7 +194,7 @@ def _fill_precisions(optimizer: Bayes, state: State, slots: Array, rows: Array, 
         if slots[i] == INTERCEPT:
             store(out, 8 * i, beliefs.intercept_precision(priors, evidence))
         else:
-            store(out, 8 * i, beliefs.precision(priors, evidence, splat(size, np.float32, 8)))
+            store(out, 8 * i, beliefs.precision(priors, evidence, size))
 
 
 def precisions(optimizer: Bayes, state: State, slots: Array, rows: Array) -> Array:

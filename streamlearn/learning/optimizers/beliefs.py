@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, helper, inline, int64
-from streamlearn.compiled.lanes import Lanes, splat, view, where
+from streamlearn.compiled.lanes import Lanes, bits, lane, splat, view, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.optimizers.contract import Optimizer, Row, State, clip, fetch_ahead
@@ -25,6 +25,7 @@ EVIDENCE, SIZE, CONSTANT = 6, 7, 7  # places in a slot; the last is the intercep
 KEPT_GAINS = 1024  # features whose x/τ is kept from scoring to learning
 ONE = 0x3F800000  # a float32's bits rise with its logarithm; these are the bits of 1
 _INDEX = np.arange(8, dtype=np.int32)
+_INDICATORS, _ANY, _RESIZED = range(3)  # what a walk knows of a row's values
 _GROWTH, _UNLIKE = float32(10), float32(1000)
 
 
@@ -57,7 +58,7 @@ def _remembered(evidence: float, forgetting: Lanes) -> Lanes:
 
 
 @inline
-def precision(priors: Priors, evidence: float, size: Lanes) -> Lanes:
+def precision(priors: Priors, evidence: float, size: float) -> Lanes:
     remembered = _remembered(evidence, priors.forgetting)
     return (priors.relative + remembered) * (size * size) + priors.absolute
 
@@ -68,10 +69,12 @@ def intercept_precision(priors: Priors, evidence: float) -> Lanes:
 
 
 @inline
-def _is_plain(x: float, size: float) -> bool:
-    """Whether S is |x| or unset, as it always is for an indicator. Integers keep this cheap."""
-    pattern = int64(view(size, np.int32))
-    return min(pattern, pattern ^ (view(x, np.int32) & 0x7FFFFFFF)) == 0
+def _are_indicators(row: Row) -> bool:
+    others = 0
+    for i in range(row.start, row.end, 8):
+        x = load(row.values, i, 8)
+        others |= bits((x * x != 1) & (load(_INDEX, 0, 8) < row.end - i))
+    return others == 0
 
 
 @inline
@@ -86,39 +89,52 @@ def held(x: float, size: float, evidence: float) -> float:
 
 
 @inline
-def feature_sums(
-    optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Any, is_resized: bool
+def _walk(
+    optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Any, values: int
 ) -> tuple[Lanes, Lanes, bool]:
-    """The features' μ and s, and whether any S is out of date.
-
-    `gains` is None, or is given each feature's x/τ in the models' lanes, then (x/S)² and ±S.
-    """
+    """For `_INDICATORS`, S is taken to be 1, and is out of date if it is anything but 1 or unset."""
     table, is_stale = state.table, False
     means = variances = splat(0, np.float32, 8)
+    others, ones = splat(0, np.int32, 8), splat(1, np.float32, 8)
     for i in range(row.start, row.end):
         fetch_ahead(optimizer, state, row, i, 0)
-        at, value = 8 * int64(row.slots[i]), row.values[i]
-        known, evidence = table[at + SIZE], table[at + EVIDENCE]
-        x = size = splat(value, np.float32, 8)
-        if not _is_plain(value, known):
-            size = splat(known, np.float32, 8)
-            if (abs(value) > known) | _was_wild(value, known, evidence):
-                value = clip(value, known) if is_resized else held(value, known, evidence)
-                is_stale, x = True, splat(value, np.float32, 8)
+        at, x, size = 8 * int64(row.slots[i]), row.values[i], float32(1)
+        slot, evidence = load(table, at, 8), table[at + EVIDENCE]
+        if values == _INDICATORS:
+            others |= view(slot * slot - slot, np.int32)
+        else:
+            size = table[at + SIZE] if table[at + SIZE] else abs(x)
+            if (abs(x) > size) | _was_wild(x, size, evidence):
+                is_stale, x = True, clip(x, size) if values == _RESIZED else held(x, size, evidence)
         gain = x / precision(priors, evidence, size)
-        means += load(table, at, 8) * x
+        means += slot * x
         variances += gain * x
         if gains is not None:
-            kept = of_models(gain, where(is_lane(SIZE), size, gain * x))
-            store(gains, 8 * ((i - row.start) & (KEPT_GAINS - 1)), kept)
-    return means, variances, is_stale
+            rest = where(is_lane(SIZE), size, gain * x) if values != _INDICATORS else ones
+            store(gains, 8 * ((i - row.start) & (KEPT_GAINS - 1)), of_models(gain, rest))
+    return means, variances, is_stale | (lane(others, SIZE) != 0)
 
 
 @helper
-def sums_again(
-    optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Array
+def any_sums(
+    optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Any, is_resized: bool
 ) -> tuple[Lanes, Lanes, bool]:
-    return feature_sums(optimizer, priors, state, row, gains, True)
+    return _walk(optimizer, priors, state, row, gains, _RESIZED if is_resized else _ANY)
+
+
+@inline
+def feature_sums(
+    optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Any
+) -> tuple[Lanes, Lanes, bool]:
+    """The features' μ and s, and whether any S is out of date.
+
+    `gains` is None, or is given each feature's x/τ in the models' lanes, then (x/S)² and S.
+    """
+    if _are_indicators(row):
+        sums = _walk(optimizer, priors, state, row, gains, _INDICATORS)
+        if not sums[2]:
+            return sums
+    return any_sums(optimizer, priors, state, row, gains, False)
 
 
 @inline
@@ -161,9 +177,8 @@ def update(
         end = min(start + KEPT_GAINS, row.end)
         part = Row(row.slots, row.values, start, end, row.base, row.lookahead)
         if row.end - row.start > KEPT_GAINS:
-            sums_again(optimizer, priors, state, part, gains)
+            any_sums(optimizer, priors, state, part, gains, True)
         for i in range(start, end):
             fetch_ahead(optimizer, state, part, i, 1)
             at, kept = 8 * int64(row.slots[i]), load(gains, 8 * (i - start), 8)
-            size = view(view(kept, np.int32) & 0x7FFFFFFF, np.float32)
-            store(table, at, where(is_lane(SIZE), size, load(table, at, 8) + kept * pull))
+            store(table, at, where(is_lane(SIZE), kept, load(table, at, 8) + kept * pull))
