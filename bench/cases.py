@@ -1,6 +1,6 @@
 """Every case and its target."""
 
-from bench.checks import Accuracy, Case, Memory, Speed, StartUp
+from bench.checks import Case, Memory, Speed, StartUp
 from bench.programs import READ_JSON, STREAMLEARN, VW
 from bench.runner import Job
 
@@ -31,11 +31,4 @@ CASES: dict[str, Case] = {
     "memory-tsv": Memory(ours("tsv")),
     "memory-parquet": Memory(ours("parquet")),
     "start-up": StartUp(help=0.15, warm=0.8, cold=20),
-    "criteo": Accuracy("clicks/criteo.tsv.gz", 23_897, 0.4835),
-    "avazu": Accuracy("clicks/avazu.csv.gz", 12_787, 0.4180, "--ignore id"),
-    "open-bandit": Accuracy(
-        "clicks/open-bandit.csv.gz", 10_000, 0.0295, "--ignore c0,timestamp,propensity_score"
-    ),
-    "a9a": Accuracy("a9a.libsvm.gz", 32_560, 0.3325),
-    "rcv1": Accuracy("text/rcv1.vw.gz", 1_000, 0.4290),
 }

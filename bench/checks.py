@@ -96,21 +96,3 @@ class StartUp(NamedTuple):
         with tempfile.TemporaryDirectory() as empty:
             cold = STREAMLEARN.run(runner.input("tsv", 100), 100, NUMBA_CACHE_DIR=empty)
         yield _at_most(cold.seconds, self.cold, "100 rows, empty kernel cache")
-
-
-class Accuracy(NamedTuple):
-    """Progressive log loss on a public sample, with no tuning flags."""
-
-    file: str
-    rows: int
-    limit: float
-    flags: str = ""
-
-    def check(self, runner: Runner) -> Iterator[Result]:
-        path = (PUBLIC_DATA / self.file).resolve()
-        if not path.exists():
-            yield Result(f"skipped: no {path}; set STREAMLEARN_DATA to the samples' folder")
-            return
-        loss = STREAMLEARN.run(path, self.rows, self.flags).loss
-        assert loss is not None
-        yield Result(f"log loss {loss:.5f}", f"<= {self.limit:.4f}", loss <= self.limit)

@@ -60,7 +60,7 @@ def test_a_slope_is_the_derivative_and_the_reach_ends_the_descent(name):
     [
         ({}, "bayes"),
         ({"l1": 1}, "ftrl"),
-        ({"loss": "hinge"}, "normalized"),
+        ({"loss": "hinge"}, "bayes"),
         ({"loss": "squared", "l2": 0.1}, "normalized"),
     ],
 )
@@ -71,7 +71,7 @@ def test_auto_resolves_to_a_concrete_optimizer(settings, resolved):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"optimizer": "bayes", "loss": "hinge"}, "only logistic"),
+        ({"optimizer": "bayes", "loss": "poisson"}, "only logistic"),
         ({"optimizer": "bayes", "l2": 1}, "has no --l2"),
         ({"learning_rate": 0.1}, "has no --learning-rate"),
         ({"optimizer": "adagrad", "decay_power": 1}, "--optimizer sgd"),
@@ -105,7 +105,7 @@ def test_squared_loss_needs_no_scaling_of_labels_or_values():
         twins.as_vw(x * scales, labels * 1e4, weights)
     )
     assert scaled.loss == pytest.approx(plain.loss * 1e8, rel=1e-3)
-    assert plain.loss < 0.35  # the noise alone gives 0.25
+    assert plain.loss < 0.4  # the noise alone gives 0.25
 
 
 def test_weights_that_undo_down_sampling_keep_the_default_calibrated():

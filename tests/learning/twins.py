@@ -123,51 +123,95 @@ class Normalized(Twin):
         self.w[on] = soft(scaled, rate * r * self.l1[on]) / (1 + rate * r * self.l2[on]) / scale[on]
 
 
-def moderated(mean, variance):
-    return mean / np.sqrt(1 + np.pi * variance / 8)
+def rough_log(value):
+    """log₂ that is exact at powers of two and straight between them, as a float's bits are."""
+    mantissa, exponent = np.frexp(value)
+    return exponent + 2 * mantissa - 2
 
 
-def parts(weight):
-    """1, 1, 2, 4, ... up to the weight."""
-    taken = 0
-    while taken < weight:
-        yield (part := min(weight - taken, max(taken, 1)))
-        taken += part
-
-
-def observe(mean, covariance, x, y, weight):
-    """Full-covariance updates, one for each part of the weight."""
-    for part in parts(weight):
-        spread = covariance @ x
-        p = sigmoid(moderated(mean @ x, spread @ x))
-        h = part * p * (1 - p)
-        d = 1 + spread @ x * h
-        mean, covariance = (
-            mean + spread * part * (y - p) / d,
-            covariance - np.outer(spread, spread) * h / d,
-        )
-    return mean, covariance
+def rough_exp(value):
+    return 2.0 ** np.floor(value) * (1 + value % 1)
 
 
 class Bayes(Twin):
+    """For values within a factor of ten of each other. Row 6 of `m` is the constant model."""
+
+    PRIORS = np.array([0.03, 0.3, 3, 20, 150, 100, 1e-300])[:, None]
+    DRIFTS = np.array([1e-6, 1e-10, 1e-10, 1e-10, 1e-5, 1e-3, 1e-10])[:, None]
+
     def __init__(self, size, loss):
         super().__init__(size, loss)
-        self.m, self.v = np.zeros((4, size)), np.outer([0.003, 0.03, 0.3, 3], np.ones(size))
-        self.v[:, 0] = 4
-        self.stack = np.array([0.25] * 4 + [0]), 0.1 * np.eye(5)
+        self.m, self.evidence, self.size = np.zeros((7, size)), np.zeros(size), np.eye(size)[0]
+        self.absolute = np.isin(range(7), [1, 3])[:, None] & (loss != "squared")
+        self.logs, self.noise, self.g, self.i = np.zeros(2), 0.0, np.zeros(7), np.zeros(7)
+        self.a, self.c = np.append([1 / 6] * 6, 0), np.diag([0.15] * 6 + [0.02])
+        self.c[:6, :6] += 0.01
 
-    def inputs(self, x):
-        return np.append(moderated(self.m @ x, self.v @ x**2), 1)
+    def kappa(self, s):
+        return np.sqrt(1 + s * np.pi / 8 * (self.loss == "logistic"))
+
+    def look(self, x):
+        size = np.where(self.size, self.size, np.abs(x) + (x == 0))
+        x = np.clip(x, -size * (2 + self.evidence), size * (2 + self.evidence))
+        norm, absolute_norm = rough_exp(self.logs)
+        root = rough_exp(rough_log(self.evidence + 1e-300) / 2)
+        kept = np.minimum(self.evidence, root * np.sqrt(norm / self.DRIFTS / (self.t + 1)))
+        prior = np.where(self.absolute, absolute_norm, norm * size**2) / self.PRIORS
+        prior[:, 0] = 1 / 16
+        gains = x / (prior + kept * size**2)
+        mean, s = self.m @ x, gains @ x
+        z = mean / self.kappa(s)
+        inputs = np.append(z[:6] - z[6], self.loss != "squared")
+        return z[6] + self.a @ inputs, inputs, mean, s, gains, x / size
 
     def score(self, x):
-        z = self.inputs(x)
-        return moderated(self.stack[0] @ z, z @ self.stack[1] @ z)
+        return self.look(x)[0]
 
-    def learn(self, x, y, h):
-        self.stack = observe(*self.stack, self.inputs(x), y, h)
-        for lane in range(4):
-            self.m[lane], covariance = observe(self.m[lane], np.diag(self.v[lane]), x, y, h)
-            self.v[lane] = np.diag(covariance)
+    def observe(self, mean, s, y, weight, is_stack):
+        if self.loss == "squared":
+            return (y - mean) / (s + 1 / weight), weight
+        if self.loss == "hinge":
+            reach = 1 - mean * (2 * y - 1)
+            return np.clip(reach / s, 0, weight) * (2 * y - 1), 0.4 * weight
+        pull, left, taken, evidence = 0, 1, 0, 0
+        while taken < weight:
+            part = min(weight - taken, max(taken, 1))
+            kappa = 1 if is_stack else self.kappa(s * left)
+            p = sigmoid((mean + s * pull) / kappa)
+            tight = s * left * p * (1 - p)
+            damping = kappa + tight * (part if is_stack else max(part - 1, 0))
+            pull, left = pull + left * part * (y - p) / damping, left / (1 + tight * part)
+            taken, evidence = taken + part, evidence + part * p * (1 - p)
+        return pull, evidence
+
+    def note_norms(self, x, u):
+        logs = [rough_log(u @ u), rough_log(x[1:] @ x[1:]) if x[1:].any() else self.logs[1]]
+        self.logs += (logs - self.logs) / (self.t + 1)
+
+    def learn(self, x, y, weight):
+        if self.t == 0:
+            self.note_norms(x, np.sign(x))
+            self.m[:, 0] = y * (self.loss == "squared")
+        size = np.maximum(self.size, np.abs(x))
+        growth = np.divide(size, self.size, np.ones(len(x)), where=self.size > 0) ** 2
+        self.m *= (1 + self.evidence) / (growth + self.evidence)
+        self.evidence, self.size = self.evidence / growth, size
+        score, inputs, mean, s, gains, u = self.look(x)
+        self.note_norms(x, u)
+        self.noise += ((y - score) ** 2 + 1e-60 - self.noise) * max(3 / (self.t + 3), 1e-3)
+        noise, spread = self.noise if self.loss == "squared" else 1, self.c @ inputs
+        pull, h = self.observe(score, spread @ inputs / noise, y, weight, True)
+        self.m += gains * self.observe(mean, s, y, weight, False)[0][:, None]
+        self.evidence += h * u**2
+
+        pull, h = pull / noise, h / noise
+        self.g = self.g * (1 - 1 / 300) + inputs * pull
+        self.i = self.i * (1 - 2 / 300) + inputs**2 * (h * weight + pull**2) / 2 + 1e-30
+        is_off = self.g**2 > 15 * self.i
+        self.a += spread * pull
+        self.c -= np.outer(spread, spread) * h / (1 + h * spread @ inputs)
+        self.c += np.diag(1.5e-8 + is_off * np.minimum((self.g * weight / self.i) ** 2 / 4, 1))
+        self.g[is_off] = 0
 
 
 TWINS = {"sgd": Sgd, "adagrad": AdaGrad, "ftrl": Ftrl, "normalized": Normalized, "bayes": Bayes}

@@ -22,9 +22,9 @@ _TUNABLE = sorted({name for r in RECIPES.values() for name in r.kind._fields if 
 def automatic(settings: Settings) -> str:
     if settings.loss in ("quantile", "poisson"):
         return "invariant"
-    if settings.loss != "logistic":
-        return "normalized"
-    return "ftrl" if settings.l1 or settings.l2 else "bayes"
+    if settings.l1 or settings.l2:
+        return "ftrl" if settings.loss == "logistic" else "normalized"
+    return "bayes"
 
 
 def resolve(settings: Settings) -> Settings:
@@ -71,6 +71,8 @@ def build(settings: Settings) -> Optimizer:
     constants = {name: getattr(settings, name) for name in kind._fields if name in DECLARED}
     if "bounds" in kind._fields:
         constants["bounds"] = bounds_of(settings)
+    if kind is bayes.Bayes:
+        constants |= bayes.constants(settings.loss)
     if kind is normalized.Normalized:
         constants["follows_label_scale"] = settings.loss == "squared"
     return kind(**constants)

@@ -117,6 +117,9 @@ class Bayes(NamedTuple):
     drifts: tuple[float, ...] = (1e-6, _LEAST_DRIFT, _LEAST_DRIFT, _LEAST_DRIFT, 1e-5, 1e-3)
     absolute: tuple[float, ...] = (0.0, 1.0, 0.0, 1.0, 0.0, 0.0)
     intercept_variance: float = 16.0
+    stack_drift: float = 1.5e-8
+    stack_threshold: float = 15.0
+    is_repeating: bool = False  # true only while a later pass learns
 
     def width(self) -> int:
         return 8
@@ -139,7 +142,9 @@ class Bayes(NamedTuple):
     def score_with(self, state: State, row: Row, gathered: Any) -> float:
         priors = _priors(self, state)
         sums, squares, _ = feature_sums(self, priors, state, row, None)
-        return row.base + _stacked(self, priors, state, sums + gathered[0], squares + gathered[1])[0]
+        return (
+            row.base + _stacked(self, priors, state, sums + gathered[0], squares + gathered[1])[0]
+        )
 
     def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
         """Once the row's variances are known, the score is linear in each lane's μ."""
@@ -174,9 +179,10 @@ class Bayes(NamedTuple):
         doubt = min(max(stack.total(spread * inputs), 0.0) * per_noise, 1e20)
         scores = Scores(scores.z, where(is_lane(STACK), doubt, scores.variances), scores.moderation)
         pull, h = likelihoods.observe(self.likelihood, scores, row.base, label, weight)
-        stack_pull, stack_h = lane(pull, STACK) * per_noise, h * per_noise
         beliefs.update(self, priors, state, row, gains, pull, h)
-        stack.update(state.shared, inputs, spread, stack_pull, stack_h, weight)
+        if not self.is_repeating:  # on rows it has seen, the lane that memorises them would win
+            lesson = stack.Lesson(inputs, lane(pull, STACK) * per_noise, h * per_noise, weight)
+            stack.update(state.shared, lesson, spread, self.stack_drift, self.stack_threshold)
         return predicted
 
 

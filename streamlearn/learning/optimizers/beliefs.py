@@ -167,7 +167,13 @@ def resize(table: Array, row: Row) -> None:
 
 @inline
 def update(
-    optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Array, pull: Lanes, h: float
+    optimizer: Optimizer,
+    priors: Priors,
+    state: State,
+    row: Row,
+    gains: Array,
+    pull: Lanes,
+    h: float,
 ) -> None:
     table, at = state.table, 8 * INTERCEPT
     step = pull / intercept_precision(priors, table[at + EVIDENCE])

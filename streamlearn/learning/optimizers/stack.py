@@ -9,6 +9,8 @@ G = Σ pull·u and I = Σ u²·(h + pull²)/2. While nothing changes, G²/I is a
 threshold, that input's weight is off by about G/I, and its variance grows to match.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamlearn.compiled import Array, inline
@@ -21,9 +23,17 @@ _INPUTS = LANES + 1
 MEANS, _SLOPES, _INFORMATION, _COVARIANCE = 0, 8, 16, 24
 SIZE = _COVARIANCE + 8 * _INPUTS
 
-_MEMORY, _THRESHOLD = 300, 15.0
-_GROWTH = 1.5e-8
+_MEMORY = 300  # rows
 _DIAGONAL = np.eye(8).ravel()
+
+
+class Lesson(NamedTuple):
+    """`pull` and `h` are those of the whole row, its `weight` included."""
+
+    inputs: Lanes
+    pull: float
+    h: float
+    weight: float
 
 
 def prior() -> Array:
@@ -59,16 +69,14 @@ def spread_of(shared: Array, inputs: Lanes) -> Lanes:
 
 
 @inline
-def update(
-    shared: Array, inputs: Lanes, spread: Lanes, pull: float, h: float, weight: float
-) -> None:
-    """`pull` and `h` are those of the whole row, its `weight` included."""
+def update(shared: Array, lesson: Lesson, spread: Lanes, drift: float, threshold: float) -> None:
+    inputs, pull, h, weight = lesson
     store(shared, MEANS, load(shared, MEANS, 8) + spread * pull)
     slopes = load(shared, _SLOPES, 8) * (1 - 1 / _MEMORY) + inputs * pull
     information = load(shared, _INFORMATION, 8) * (1 - 2 / _MEMORY)
     information += inputs * inputs * ((h * weight + pull * pull) / 2) + 1e-30
-    growth = splat(_GROWTH, np.float64, 8)
-    is_off = slopes * slopes > information * _THRESHOLD
+    growth = splat(drift, np.float64, 8)
+    is_off = slopes * slopes > information * threshold
     if bits(is_off):
         error = slopes * weight / information
         growth += where(is_off, where(error * error < 4, error * error / 4, 1), 0)
