@@ -2,6 +2,8 @@
 
 import re
 
+CONSTANT_FIELD = "constant term"  # no namespace has a space in its name
+CONSTANT_HASH = 11_650_396
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
 _SYNTAX = b"\\*="  # these mean something in a setting's value
 

@@ -15,6 +15,7 @@ _TRUE, _FALSE, _NAN, _NAN_MIXED = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"nan", b"NaN")
 )
 _POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(310)])
+_HIGH_BITS = EVERY_BYTE * 0x80 - 2**64  # as an int64
 LONGEST_SPELLING = 400  # digits; enough for any float64
 
 
@@ -130,6 +131,44 @@ def short_integer(data: Array, start: int, end: int) -> int:
     word, length = splat(load_word(data, start), np.uint64, 1), splat(end - start, np.uint64, 1)
     all_digits, value = eight_digits(word, length)
     return lane(value, 0) if lane(all_digits, 0) else -1
+
+
+@inline
+def _digit_run(data: Array, at: int) -> tuple[int, int]:
+    """How many of the eight bytes from `at` on are digits before any other, and their value."""
+    digits = load_word(data, at) ^ (EVERY_BYTE * ZERO)
+    count = (
+        trailing_zeros((((digits & ~_HIGH_BITS) + EVERY_BYTE * 0x76) | digits) & _HIGH_BITS) >> 3
+    )
+    digits = digits << (32 - 4 * count) << (32 - 4 * count)
+    pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
+    return count, (fours & 0xFFFF) * 10_000 + (fours >> 32)
+
+
+@inline
+def plain_decimal(data: Array, start: int, end: int) -> float:
+    """The value of text such as 12, -0.25 or 6.27e-02, eight digits at a time; otherwise NaN.
+
+    The byte at `end` must not continue a number.
+    """
+    negative = data[start] == MINUS
+    digits, whole = _digit_run(data, start + negative)
+    at, value, power = start + negative + digits, float(whole), 0
+    if at < end and data[at] == POINT:
+        at, count = at + 1, 8
+        while count == 8 and power > -40:
+            count, part = _digit_run(data, at)
+            at, value, power = at + count, value * _POWERS_OF_TEN[count] + part, power - count
+        digits -= power
+        if at + 4 == end and data[at] | 0x20 == ord("e"):
+            sign, tens, units = data[at + 1], data[at + 2], data[at + 3]
+            if (sign == MINUS or sign == PLUS) & is_digit(tens) & is_digit(units):
+                power += (10 * (tens - ZERO) + (units - ZERO)) * (44 - int64(sign))  # + is 43, − 45
+                at = end
+        scale = _POWERS_OF_TEN[abs(power)]
+        value = value * scale if power > 0 else value / scale
+    return value * (1 - 2 * negative) if at == end and digits else math.nan
 
 
 @helper

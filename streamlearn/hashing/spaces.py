@@ -43,7 +43,7 @@ class Space:
         self.per_field = settings.hash_space == "per-field"
         if settings.field_bits and not self.per_field:
             raise UsageError("--field-bits has a use only with --hash-space per-field; add that")
-        self.sign_bit = 1 << 31 if settings.signed else 0
+        self.sign_bit = 1 << 31 if settings.signed and settings.hashing == "native" else 0
         self._field_bits = settings.field_bits
         self.slots, bits = FIRST_SLOT, minhash_range_bits(settings)
         self.minhash = {name: self._allot(bits) for name in settings.minhash}

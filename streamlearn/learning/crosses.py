@@ -1,7 +1,7 @@
 """Feature crosses of any order, made a few rows at a time.
 
 A cross's hash is the avalanche of the sum of its features' hashes, so the order of the fields does
-not matter. Its value is the product of theirs.
+not matter. Under VW's hashing it is h ← h·16777619 xor next. Its value is the product of theirs.
 """
 
 import itertools
@@ -23,7 +23,8 @@ from streamlearn.hashing.spaces import CROSS
 from streamlearn.rows import HUGE_VALUE, TOO_MANY_CROSSES, Features
 from streamlearn.settings import WILDCARD
 
-_ENTRIES_A_CHUNK = 1 << 19
+ENTRIES_A_CHUNK = 1 << 19
+_FNV_PRIME = 16_777_619
 NO_PARENTS = np.zeros((0, 0), np.int32)
 
 
@@ -33,9 +34,10 @@ class CrossPlan(NamedTuple):
     ranks: Array  # by field number; −1 for a field in no cross
     rank_count: int
     prefix_ends: Array
-    prefixes: Array  # each group's ranks but the last, in ascending order
+    prefixes: Array  # each group's ranks but the last, in ascending order unless `as_vw`
     run_ends: Array
     runs: Array  # each group's last ranks, as pairs of a first and an end
+    as_vw: bool  # VW's hash; the ranks come in any order, and a feature also meets itself
 
 
 class CrossWork(NamedTuple):
@@ -78,11 +80,18 @@ def _make_plan(
             runs += term[-1], term[-1] + 1
     ranks = np.full(max(numbers.values(), default=0) + 1, -1)
     ranks[list(numbers.values())] = [rank[name] for name in numbers]
-    arrays = []
-    for parts in sorted(groups), [groups[prefix] for prefix in sorted(groups)]:
-        arrays.append(np.cumsum([0, *map(len, parts)]))
-        arrays.append(np.array([*itertools.chain.from_iterable(parts)], np.int64))
-    return CrossPlan(ranks, len(rank), *arrays)
+    return plan_of(ranks, sorted(groups.items()), as_vw=False)
+
+
+def plan_of(
+    ranks: Array, groups: Sequence[tuple[Sequence[int], Sequence[int]]], as_vw: bool
+) -> CrossPlan:
+    """`groups` holds each one's prefix and runs."""
+    prefixes, runs = (
+        (np.cumsum([0, *map(len, parts)]), np.array([*itertools.chain(*parts)], np.int64))
+        for parts in ([group[k] for group in groups] for k in range(2))
+    )
+    return CrossPlan(ranks, int(ranks.max(initial=-1)) + 1, *prefixes, *runs, as_vw)
 
 
 @inline
@@ -121,6 +130,12 @@ def _note_parents(work: CrossWork, size: int, low: int, high: int, n: int) -> No
 
 
 @inline
+def _first_pick(plan: CrossPlan, work: CrossWork, rank: int, earlier: int, pick: int) -> int:
+    """The first feature of `rank` that may follow the feature `pick` of the rank `earlier`."""
+    return pick + (not plan.as_vw) if rank == earlier else work.starts[rank]
+
+
+@inline
 def _cross_group(
     plan: CrossPlan, group: int, work: CrossWork, out: Features, n: int, limit: int
 ) -> int:
@@ -135,20 +150,22 @@ def _cross_group(
             level -= 1
         elif level + 1 < size:
             level += 1
-            picks[level] = max(starts[plan.prefixes[first + level]] - 1, picks[level - 1])
+            rank, earlier = plan.prefixes[first + level], plan.prefixes[first + level - 1]
+            picks[level] = _first_pick(plan, work, rank, earlier, picks[level - 1]) - 1
         else:
             total, product = 0, float32(1)
             for k in range(size):
-                total, product = total + work.hashes[picks[k]], product * work.values[picks[k]]
+                its, product = work.hashes[picks[k]], product * work.values[picks[k]]
+                total = (total ^ its) * _FNV_PRIME & 0xFFFFFFFF if plan.as_vw else total + its
             for run in range(plan.run_ends[group], plan.run_ends[group + 1], 2):
-                low, high = (
-                    max(starts[plan.runs[run]], picks[level] + 1),
-                    starts[plan.runs[run + 1]],
-                )
+                earlier, high = plan.prefixes[first + level], starts[plan.runs[run + 1]]
+                low = _first_pick(plan, work, plan.runs[run], earlier, picks[level])
                 if n + high - low > limit:
                     return limit + 1
                 for j in range(low, high, 8):
-                    store(out.hashes, n + j - low, avalanche(load(work.hashes, j, 8) + total))
+                    last = load(work.hashes, j, 8)
+                    crossed = last ^ total if plan.as_vw else avalanche(last + total)
+                    store(out.hashes, n + j - low, crossed)
                     store(out.values, n + j - low, load(work.values, j, 8) * product)
                     store(out.fields, n + j - low, splat(CROSS, np.int32, 8))
                 if len(work.parents):
@@ -169,7 +186,7 @@ def cross_rows(
 ) -> int:
     """Copy rows to `out` with their crosses, until it holds a chunk. Returns the next row."""
     n = out.offsets[row] = 0
-    while row < end and n < _ENTRIES_A_CHUNK:
+    while row < end and n < ENTRIES_A_CHUNK:
         if faults[row] == 0:
             start = n
             for i in range(features.offsets[row], features.offsets[row + 1]):
@@ -198,6 +215,7 @@ class Crosser:
         self._fields, self._fields_seen = fields, 0
         self._numbers: dict[str, int] = {}
         self.plan = _make_plan(self._crosses, {})
+        self.order = max(map(len, crosses), default=0)  # of the longest cross
 
     def refresh(self) -> None:
         """Take in the fields that readers have met since."""
@@ -217,10 +235,7 @@ class Crosser:
     def reserve(
         self, plan: CrossPlan, rows: int, entries: int, traced: bool, scratch: Scratch
     ) -> tuple[CrossWork, Features]:
-        order, room = (
-            max(map(len, self._crosses)),
-            _ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES,
-        )
+        order, room = self.order, ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES
         parents = NO_PARENTS
         if traced:
             parents = scratch.array("parents", np.int32, order * room)[: order * room].reshape(

@@ -1,9 +1,9 @@
-"""From a batch to slots: scaling, MinHash, crosses, admission and the hash space, in that order."""
+"""From a batch to slots: scaling, MinHash, n-grams, crosses, admission, then the hash space."""
 
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,14 +12,21 @@ from streamlearn.compiled.functions import log2
 from streamlearn.compiled.lanes import bits, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
+from streamlearn.errors import UsageError
 from streamlearn.hashing.fields import Fields
+from streamlearn.hashing.groups import CONSTANT_FIELD, group_of, groups_in
 from streamlearn.hashing.repeats import merge_repeats
-from streamlearn.hashing.spaces import SlotMap, Space
+from streamlearn.hashing.spaces import SlotMap, Space, silence
 from streamlearn.learning.admission import Admission, find_stand_ins
 from streamlearn.learning.crosses import NO_PARENTS, Crosser
+from streamlearn.learning.grams import Arranger
+from streamlearn.learning.interactions import Interactor
 from streamlearn.learning.minhashing import MinHasher
 from streamlearn.rows import Batch, Features
-from streamlearn.settings import Settings
+from streamlearn.settings import DECLARED, VW_FEATURES, WILDCARD, Settings, option
+
+_NATIVE_ONLY = ("crosses", "per", "minhash", "min_count", "hash_space")
+_TAKE_REPEATS = ("invariant", "ftrl")  # the optimizers that VW has
 
 
 @kernel
@@ -43,14 +50,35 @@ class Chunk:
     parents: Array  # for each crossed entry, the entries that it was made from
     stand_ins: Array | None = None  # for each entry, the hash of its field's rare value
     is_placed: bool = False  # whether the hashes have become slots
+    origins: Array = field(default_factory=lambda: NO_PARENTS)  # see `Encoder.chunks`
 
     @property
     def entries(self) -> int:
         return int(self.features.offsets[self.end])
 
 
+def _refuse_misfits(settings: Settings) -> None:
+    is_vw = settings.hashing != "native"
+    for name in _NATIVE_ONLY if is_vw else settings.of_groups(VW_FEATURES):
+        if getattr(settings, name) != DECLARED[name].default:
+            remedy = "does not go with --hashing vw" if is_vw else "needs --hashing vw"
+            raise UsageError(f"{option(name)} {remedy}")
+    gram_names = {name for name, size in settings.ngrams if size > 1}
+    for name, size in settings.skips:
+        if size and not (gram_names if name == WILDCARD else gram_names & {name, WILDCARD}):
+            raise UsageError("--skips has a use only with n-grams of the same fields; add those")
+    for name, _ in settings.ngrams + settings.skips:
+        if is_vw and len(groups_in(name)) != 1:
+            raise UsageError("with --hashing vw, n-grams name a namespace by its first letter")
+        if name in settings.minhash:
+            raise UsageError("a field cannot have both --minhash and --ngrams; choose one")
+
+
 class Encoder:
     def __init__(self, settings: Settings, space: Space | None = None) -> None:
+        _refuse_misfits(settings)
+        self._settings, self._is_vw = settings, settings.hashing != "native"
+        self._arrangers: weakref.WeakKeyDictionary[Fields, Arranger] = weakref.WeakKeyDictionary()
         self._scales, self._crosses = settings.value_scale == "log", settings.all_crosses
         self.space = space or Space(settings)
         self.minhasher = MinHasher(settings) if settings.minhash else None
@@ -64,6 +92,8 @@ class Encoder:
             if fields not in self._maps:
                 proxy = weakref.proxy(fields)
                 crosser = Crosser(self._crosses, proxy) if self._crosses else None
+                if self._settings.interactions:
+                    crosser = Interactor(self._settings, proxy)
                 self._maps[fields] = SlotMap(self.space, proxy), crosser
             slot_map, crosser = self._maps[fields]
             slot_map.refresh()
@@ -76,28 +106,71 @@ class Encoder:
         find_stand_ins(chunk.features, chunk.entries, chunk.parents, batch.fields.seeds, out)
         return out
 
+    def _arranger_of(self, fields: Fields) -> Arranger:
+        if self._is_vw and fields.folds:
+            raise UsageError("a model with VW's hashing reads only VW text; give it that")
+        with self._lock:
+            if fields not in self._arrangers:
+                self._arrangers[fields] = Arranger(self._settings, weakref.proxy(fields))
+            self._arrangers[fields].refresh()
+            return self._arrangers[fields]
+
+    def _runs(
+        self, batch: Batch, scratch: Scratch, traced: bool
+    ) -> Iterator[tuple[int, int, Features, Array]]:
+        """The rows as they are before crossing, with their origins."""
+        merges_early = self._settings.merges_repeats
+        if batch.has_values and self._scales and merges_early:
+            compress(batch.features.values, batch.features.offsets[batch.size])
+        runs: Iterable[tuple[int, int, Features]] = [(0, batch.size, batch.features)]
+        for run in self.minhasher.chunks(batch, scratch) if self.minhasher else runs:
+            if merges_early or not batch.size:
+                yield *run, NO_PARENTS
+                continue
+            arranger, faults = self._arranger_of(batch.fields), batch.targets.faults
+            for start, end, features, origins in arranger.chunks(*run, faults, traced, scratch):
+                if not (self._is_vw and self._settings.optimizer in _TAKE_REPEATS):
+                    rows = features._replace(offsets=features.offsets[start:])
+                    merge_repeats(rows, end - start, scratch)
+                    origins = NO_PARENTS
+                if self._scales:
+                    compress(features.values, features.offsets[end])
+                yield start, end, features, origins
+
     def chunks(self, batch: Batch, scratch: Scratch, traced: bool = False) -> Iterator[Chunk]:
         """One chunk or more, each overwritten by the next. This uses the batch up.
 
         It may run while another thread learns. Crossing can find more rows to be bad.
-        `traced` chunks are not placed yet, and have their parents and stand-ins.
+        `traced` chunks are not placed yet, and have their parents and stand-ins. Where repeats
+        are not merged, they have origins too: for each uncrossed entry in turn, the batch's entries
+        that gave it, then −1.
         """
-        if batch.has_values and self._scales:
-            compress(batch.features.values, batch.features.offsets[batch.size])
         traced |= self.admission is not None
-        crosser = self.map_of(batch.fields)[1] if self._crosses and batch.size else None
-        runs: Iterable[tuple[int, int, Features]] = [(0, batch.size, batch.features)]
-        for run in self.minhasher.chunks(batch, scratch) if self.minhasher else runs:
+        crosses = bool(self._crosses or self._settings.interactions) and batch.size
+        for start, end, features, origins in self._runs(batch, scratch, traced):
+            run, crosser = (start, end, features), self.map_of(batch.fields)[1] if crosses else None
             crossed = crosser and crosser.chunks(*run, batch.targets.faults, traced, scratch)
-            for chunk in (Chunk(*part) for part in crossed or [(*run, NO_PARENTS)]):
+            for part in crossed or [(*run, NO_PARENTS)]:
+                chunk = Chunk(*part)
+                if len(origins):
+                    chunk.origins = origins[:, features.offsets[chunk.start] :]
+                if self._settings.ignore_linear:
+                    self._silence_linear(batch.fields, chunk)
                 if traced:
                     chunk.stand_ins = self._stand_ins(batch, chunk, scratch)
                 elif not self.space.per_field:  # there, rows before these may yet add ranges
                     self.place(batch, chunk)
                 yield chunk
 
+    def _silence_linear(self, fields: Fields, chunk: Chunk) -> None:
+        groups = groups_in(self._settings.ignore_linear)
+        silent = (name != CONSTANT_FIELD and group_of(name) in groups for name in fields.names[:])
+        silence(chunk.features, chunk.entries, np.array([False, *silent]))
+
     def silence_untrained(self, batch: Batch) -> None:
-        """For scoring, before `chunks`."""
+        """For scoring, before `chunks`. VW knows no fields, so with its hashing all count."""
+        if self._is_vw:
+            return
         with self._lock:
             slot_map = self.map_of(batch.fields)[0]
             slot_map.silence_untrained(batch.features, int(batch.features.offsets[batch.size]))

@@ -67,8 +67,9 @@ def note_miss(misses: Array, key: int, start: int, length: int) -> None:
 class NameTable:
     """A kernel's way to the shared `Fields`, for one thread at a time."""
 
-    def __init__(self, fields: Fields) -> None:
-        self._fields = fields
+    def __init__(self, fields: Fields, seed_of: Callable[[str], int] | None = None) -> None:
+        """`seed_of` replaces the fields' own seeds."""
+        self._fields, self._seed_of = fields, seed_of
         self._entries: dict[int, int] = {}
         self._table = np.zeros(1 << 13, np.int64)
         self._misses = np.zeros(1 + 3 * _MISSES, np.int64)
@@ -95,7 +96,8 @@ class NameTable:
 
     def _add(self, key: int, number: int) -> None:
         field = _LEFT_OUT if self._fields.roles[number] == IGNORED else number
-        added = {key: field << 32 | int(self._fields.seeds[number])}
+        name, seed = self._fields.names[number], int(self._fields.seeds[number])
+        added = {key: field << 32 | (self._seed_of(name) if self._seed_of else seed)}
         self._entries |= added
         if 8 * len(self._entries) > len(self._table):
             self._table, added = np.zeros(4 * len(self._table), np.int64), self._entries

@@ -1,5 +1,6 @@
 """What VW text and libsvm share: lines of `name:value` tokens, and the steps around parsing."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from streamlearn.compiled.lanes import bits
 from streamlearn.compiled.memory import load, load_word
 from streamlearn.hashing.cells import ONE
 from streamlearn.hashing.murmur import hash_spans
-from streamlearn.hashing.numbers import EVERY_BYTE, scan_decimal, short_integer
+from streamlearn.hashing.numbers import EVERY_BYTE, plain_decimal, scan_decimal
 from streamlearn.hashing.repeats import merge_repeats
+from streamlearn.hashing.vw_names import hash_names
 from streamlearn.readers.blocks import Block, TextOrigin
 from streamlearn.readers.scanning import NEWLINE, SPACE, append_marks, low_bits
 from streamlearn.readers.schema import Schema
@@ -75,8 +77,8 @@ def _any_value(data: Array, start: int, end: int) -> float:
 @inline
 def value_of(data: Array, start: int, end: int) -> float:
     """The number after a colon; NaN for a category, infinity for a broken number."""
-    whole = short_integer(data, start, end)
-    return float(whole) if whole >= 0 else _any_value(data, start, end)
+    value = plain_decimal(data, start, end)
+    return _any_value(data, start, end) if math.isnan(value) else value
 
 
 @inline
@@ -105,6 +107,15 @@ def end_line(
     return end + 1, m, row + (fault != BLANK)
 
 
+def _whole_name(names: Spans, index: int) -> bytes:
+    """Under VW's hashing, the span of a category name:text is only its text."""
+    first = start = int(names.starts[index])
+    if start and names.data[start - 1] == COLON:
+        while first and names.data[first - 1] > SPACE:
+            first -= 1
+    return names.data[first:start].tobytes() + names.text(index)
+
+
 def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], int]) -> Batch:
     """`parse` takes the marks, fills in the tokens, and returns the number of rows."""
     scratch, data = schema.scratch, block.data
@@ -115,11 +126,16 @@ def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], i
     rows = RowSpans.reserve(schema, data, block.lines)
     size = parse(marks, Tokens(features, names, rows))
     count, sources = int(features.offsets[size]), []
-    hash_spans(*names, count, features.hashes)
+    if schema.settings.hashing == "native":
+        hash_spans(*names, count, features.hashes)
+    else:
+        hash_names(*names, count, features.hashes, schema.settings.hashing == "vw")
     if schema.keeps_text:  # later steps overwrite the hashes
         fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
-        sources.append(Source(fields, np.full(count, ONE), hashes, hashes, hashes, names.text))
-    merge_repeats(features, size, scratch)
+        text = functools.partial(_whole_name, names)
+        sources.append(Source(fields, np.full(count, ONE), hashes, hashes, hashes, text))
+    if schema.settings.merges_repeats:
+        merge_repeats(features, size, scratch)
     targets = read_targets(schema, size, rows.faults, rows.labels, rows.weights, rows.bases)
     origin = TextOrigin(block, rows.lines, size)
     return Batch(size, features, schema.namespaces, targets, rows.tags, origin, True, sources.copy)

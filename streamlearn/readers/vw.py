@@ -1,9 +1,11 @@
 """VW text: `[label [weight [base]]] ['tag]|namespace[:scale] name[:value] ... |namespace ...`."""
 
+import functools
 import math
 
-from streamlearn.compiled import Array, float32, inline, int64, kernel
-from streamlearn.hashing.numbers import POINT, scan_decimal
+from streamlearn.compiled import Array, float32, helper, inline, int64, kernel
+from streamlearn.hashing.numbers import MINUS, PLUS, POINT, is_digit, scan_decimal
+from streamlearn.hashing.vw_names import hash_name, namespace_seed
 from streamlearn.readers.blocks import Block, Parser
 from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
 from streamlearn.readers.pairs import (
@@ -24,6 +26,8 @@ from streamlearn.readers.targets import RowSpans, clear_row, set_span
 from streamlearn.rows import BAD_VW_HEADER, NO_BAR, Batch
 
 _APOSTROPHE = ord("'")
+_HASHINGS = ("native", "vw", "vw-all")
+_NATIVE, _VW = range(2)
 
 
 @inline
@@ -84,8 +88,18 @@ def _pair_value(data: Array, marks: Array, colon: int, m: int) -> tuple[float, i
     return math.inf if spaced and math.isnan(value) else value, end, after
 
 
+@helper
+def _as_vw_reads(data: Array, start: int, end: int) -> float:
+    """For what would be a category: VW takes none that starts like a number, such as 68fd1e64."""
+    at = start + (data[start] == MINUS or data[start] == PLUS)
+    if not is_digit(data[at + (data[at] == POINT)]):
+        return math.nan
+    number = scan_decimal(data, start, end, POINT)
+    return number.value if number.valid else math.inf
+
+
 @kernel
-def _parse(size: int, marks: Array, names: Names, out: Tokens) -> int:
+def _parse(size: int, marks: Array, names: Names, hashing: int, out: Tokens) -> int:
     data = out.names.data
     line = m = row = n = 0
     while line < size:
@@ -108,12 +122,18 @@ def _parse(size: int, marks: Array, names: Names, out: Tokens) -> int:
             name_end, value = end, 1.0
             if data[end] == COLON:
                 value, end, m = _pair_value(data, marks, end, m)
+                if hashing != _NATIVE and math.isnan(value):
+                    value = _as_vw_reads(data, name_end + 1, end)
             if data[start] == BAR:
                 field, seed = _namespace(data, start + 1, name_end, names)
                 scale, anonymous = float32(value), 0
                 fault = fault_of(value) if field >= 0 else 0
             elif field >= 0 and math.isnan(value):  # a category, to which no scale applies
-                put(out, n, start, end, seed, field, float32(1))
+                if hashing == _NATIVE:
+                    put(out, n, start, end, seed, field, float32(1))
+                else:  # the name's hash seeds that of the text
+                    its = hash_name(data, start, name_end - start, seed, hashing == _VW)
+                    put(out, n, name_end + 1, end, its, field, float32(1))
                 n += 1
             elif field >= 0 and end > start:
                 place = anonymous if name_end == start else 0
@@ -130,13 +150,14 @@ def _parse(size: int, marks: Array, names: Names, out: Tokens) -> int:
 
 class VwParser(Parser):
     def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._names = NameIndex(schema.namespaces)
+        self._schema, self._hashing = schema, _HASHINGS.index(schema.settings.hashing)
+        seed_of = functools.partial(namespace_seed, seed=schema.settings.hash_seed)
+        self._names = NameIndex(schema.namespaces, seed_of if self._hashing == _VW else None)
 
     def parse(self, block: Block) -> Batch:
         def parse(marks: Array, out: Tokens) -> int:
             return self._names.parse(
-                block.data, lambda names: _parse(block.size, marks, names, out)
+                block.data, lambda names: _parse(block.size, marks, names, self._hashing, out)
             )
 
         return parse_pairs(block, self._schema, parse)
