@@ -263,7 +263,13 @@ class Settings:
         None,
         "Keep the hashed rows in this file, and read them from it while it is up to date.",
     )
-    shuffle: bool = _setting(PASSES, FLAG, False, "Learn the rows in a seeded random order.")
+    shuffle: bool = _setting(
+        PASSES,
+        FLAG,
+        False,
+        "Learn the rows in a seeded random order; --no-shuffle accepts rows sorted by label.",
+        "--shuffle/--no-shuffle",
+    )
 
     link: str = _setting(
         VW_COMMAND,
@@ -306,6 +312,11 @@ class Settings:
     def merges_repeats(self) -> bool:
         """Whether readers merge a row's equal features. N-grams and VW need each in its place."""
         return not self.ngrams and self.hashing == "native"
+
+    @property
+    def learns_as_vw(self) -> bool:
+        """With VW's hashing, and by an optimizer that VW has."""
+        return self.hashing != "native" and self.optimizer in ("invariant", "ftrl")
 
     @property
     def ngram_fields(self) -> tuple[str, ...]:

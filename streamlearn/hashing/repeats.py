@@ -13,7 +13,7 @@ _STAMPS = 1 << 14
 
 
 def merge_buffers(scratch: Scratch, entries: int) -> tuple[Array, Array]:
-    stamps = scratch.array("repeat stamps", np.uint8, _STAMPS)
+    stamps = scratch.array("repeat stamps", np.uint8, _STAMPS + 1)
     return stamps, scratch.array("repeat index", np.int32, 4 * entries)
 
 
@@ -42,7 +42,8 @@ def merge_rows(features: Features, rows: int, stamps: Array, index: Array) -> No
     for row in range(rows):
         end = offsets[row + 1]
         # A quick filter: most rows stamp no bucket twice, and are left as they are.
-        stamp, suspect = np.uint8(row % 255 + 1), False
+        stamps[_STAMPS] = stamps[_STAMPS] % 255 + 1  # it runs on from the last call
+        stamp, suspect = stamps[_STAMPS], False
         if stamp == 1:
             for bucket in range(_STAMPS):
                 stamps[bucket] = 0

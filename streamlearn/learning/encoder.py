@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from streamlearn.rows import Batch, Features
 from streamlearn.settings import DECLARED, VW_FEATURES, WILDCARD, Settings, option
 
 _NATIVE_ONLY = ("crosses", "per", "minhash", "min_count", "hash_space")
-_TAKE_REPEATS = ("invariant", "ftrl")  # the optimizers that VW has
 
 
 @kernel
@@ -50,7 +49,7 @@ class Chunk:
     parents: Array  # for each crossed entry, the entries that it was made from
     stand_ins: Array | None = None  # for each entry, the hash of its field's rare value
     is_placed: bool = False  # whether the hashes have become slots
-    origins: Array = field(default_factory=lambda: NO_PARENTS)  # see `Encoder.chunks`
+    origins: tuple[Array, Array] | None = None  # see `Encoder.chunks`
 
     @property
     def entries(self) -> int:
@@ -129,7 +128,7 @@ class Encoder:
                 continue
             arranger, faults = self._arranger_of(batch.fields), batch.targets.faults
             for start, end, features, origins in arranger.chunks(*run, faults, traced, scratch):
-                if not (self._is_vw and self._settings.optimizer in _TAKE_REPEATS):
+                if not self._settings.learns_as_vw:
                     rows = features._replace(offsets=features.offsets[start:])
                     merge_repeats(rows, end - start, scratch)
                     origins = NO_PARENTS
@@ -142,8 +141,8 @@ class Encoder:
 
         It may run while another thread learns. Crossing can find more rows to be bad.
         `traced` chunks are not placed yet, and have their parents and stand-ins. Where repeats
-        are not merged, they have origins too: for each uncrossed entry in turn, the batch's entries
-        that gave it, then −1.
+        are not merged, they have origins too: the rows' offsets before crossing, and for each such
+        entry the batch's entries that gave it, then −1.
         """
         traced |= self.admission is not None
         crosses = bool(self._crosses or self._settings.interactions) and batch.size
@@ -153,7 +152,7 @@ class Encoder:
             for part in crossed or [(*run, NO_PARENTS)]:
                 chunk = Chunk(*part)
                 if len(origins):
-                    chunk.origins = origins[:, features.offsets[chunk.start] :]
+                    chunk.origins = features.offsets, origins
                 if self._settings.ignore_linear:
                     self._silence_linear(batch.fields, chunk)
                 if traced:

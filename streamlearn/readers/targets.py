@@ -9,7 +9,18 @@ from streamlearn import limits
 from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.hashing.numbers import POINT, ZERO, is_digit, read_number, trim
 from streamlearn.readers.schema import Purpose, Schema
-from streamlearn.rows import BAD_LABEL, BAD_TARGET, BAD_VALUE, BAD_WEIGHT, Spans, Targets
+from streamlearn.rows import (
+    BAD_LABEL,
+    BAD_TARGET,
+    BAD_VALUE,
+    BAD_WEIGHT,
+    NEGATIVE_COUNT,
+    Spans,
+    Targets,
+)
+from streamlearn.settings import Settings
+
+_NUMBERS, _BINARY, _COUNTS = range(3)
 
 
 class Weighted(NamedTuple):
@@ -81,18 +92,27 @@ def _match_text(text: Spans, count: int, wanted: Array, labels: Array) -> None:
             labels[i] = same
 
 
+def label_kind(settings: Settings) -> int:
+    """Which labels `check_targets` is to take."""
+    if settings.has_binary_labels:
+        return _BINARY
+    return _COUNTS if settings.loss == "poisson" else _NUMBERS
+
+
 @kernel
-def check_targets(labels: Array, weights: Array, bases: Array, binary: bool, out: Targets) -> None:
+def check_targets(labels: Array, weights: Array, bases: Array, kind: int, out: Targets) -> None:
     """Everything is rounded to float32, so that text, float32 and float64 columns agree."""
     for i in range(len(labels)):
         label, fault = labels[i], 0
         weight = 1.0 if math.isnan(weights[i]) else weights[i]
         base = 0.0 if math.isnan(bases[i]) else bases[i]
-        if binary and not math.isnan(label):
+        if kind == _BINARY and not math.isnan(label):
             fault = 0 if (label == 0) | (abs(label) == 1) else BAD_LABEL
             label = max(label, 0.0)
         elif abs(label) > limits.VALUE:
             fault = BAD_TARGET
+        elif kind == _COUNTS and label < 0:
+            fault = NEGATIVE_COUNT
         if not 0 <= weight <= limits.WEIGHT:
             fault = BAD_WEIGHT
         if abs(base) > limits.VALUE:
@@ -148,7 +168,7 @@ def read_targets(
         values,
         _numbers(schema, "weights", weights, rows, point_byte),
         _numbers(schema, "bases", bases, rows, point_byte),
-        schema.settings.has_binary_labels,
+        label_kind(schema.settings),
         out,
     )
     return out

@@ -4,12 +4,21 @@ import math
 
 import numpy as np
 
-from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled import Array, float32, float64, inline, kernel
 from streamlearn.compiled.lanes import view
 from streamlearn.compiled.memory import store_word
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.hashing.numbers import EVERY_BYTE, MINUS, PLUS, POINT, ZERO, digit_bytes, trim
-from streamlearn.readers.scanning import NEWLINE, TAB
+from streamlearn.hashing.numbers import (
+    EVERY_BYTE,
+    MINUS,
+    PLUS,
+    POINT,
+    ZERO,
+    digit_bytes,
+    trim,
+    write_integer,
+)
+from streamlearn.readers.scanning import NEWLINE, SPACE, TAB
 from streamlearn.rows import Spans
 
 NUMBER_BYTES = 20
@@ -61,14 +70,32 @@ def write_number(value: float, out: Array, at: int) -> int:
     return end + 2 + length
 
 
+@inline
+def _write_as_vw(value: float, out: Array, at: int) -> int:
+    """A float32 with six decimals, or with none if it is whole."""
+    size = abs(float64(float32(value)))
+    if not size < 1e18:
+        return write_number(value, out, at)
+    out[at] = MINUS
+    at += value < 0 and size > 0
+    if size == math.floor(size):
+        return write_integer(np.uint64(size), out, at)
+    whole, millionths = divmod(int(np.rint(size * 1e6)), 10**6)
+    at = write_integer(np.uint64(whole), out, at)
+    store_word(out, at, (digit_bytes(millionths) + EVERY_BYTE * ZERO) >> 8)
+    out[at] = POINT
+    return at + 7
+
+
 @kernel
-def _write_lines(predictions: Array, tags: Spans, out: Array) -> int:
+def _write_lines(predictions: Array, tags: Spans, as_vw: bool, out: Array) -> int:
     at = 0
     for r in range(len(predictions)):
-        at = write_number(predictions[r], out, at)
+        value = predictions[r]
+        at = _write_as_vw(value, out, at) if as_vw else write_number(value, out, at)
         if len(tags.lengths) and tags.lengths[r]:
             first, end = trim(tags.data, tags.starts[r], tags.starts[r] + tags.lengths[r])
-            out[at] = TAB
+            out[at] = SPACE if as_vw else TAB
             at += end > first
             for k in range(first, end):
                 byte = tags.data[k]
@@ -84,8 +111,11 @@ def _write_lines(predictions: Array, tags: Spans, out: Array) -> int:
     return at
 
 
-def prediction_lines(predictions: Array, tags: Spans | None, scratch: Scratch) -> memoryview:
+def prediction_lines(
+    predictions: Array, tags: Spans | None, scratch: Scratch, as_vw: bool = False
+) -> memoryview:
+    """`as_vw` asks for VW's six decimals, and a space before the tag."""
     tags = tags or _NO_TAGS
     room = NUMBER_BYTES * len(predictions) + 4 * int(tags.lengths[: len(predictions)].sum())
     out = scratch.array("prediction lines", np.uint8, room)
-    return out.data[: _write_lines(predictions, tags, out)]
+    return out.data[: _write_lines(predictions, tags, as_vw, out)]

@@ -110,6 +110,10 @@ class LineFile:
                 if time.monotonic() > deadline:
                     raise StalledError(f"{self.name} was not being read, so it lacks the last rows")
 
+    def close(self) -> None:
+        if self._fd not in _INHERITED.values():
+            os.close(self._fd)
+
     def sync(self) -> int:
         """Put what is written on disk, and return its size."""
         if not self._is_own:

@@ -24,8 +24,12 @@ def bounds_of(settings: Settings) -> Bounds:
     return moving if settings.widen_to_labels else _FIXED, low, high
 
 
-@inline
-def limits(bounds: Bounds, least: float, greatest: float) -> tuple[float, float]:
+def range_of(settings: Settings, labels: Array) -> tuple[float, float]:
+    """The bounds of a model whose State.labels is `labels`."""
+    return _limits(bounds_of(settings), *labels.tolist())
+
+
+def _limits(bounds: Bounds, least: float, greatest: float) -> tuple[float, float]:
     """The bounds once the labels have reached from `least` to `greatest`."""
     kind, low, high = bounds
     if kind == _SIGNED_LABELS:
@@ -33,10 +37,13 @@ def limits(bounds: Bounds, least: float, greatest: float) -> tuple[float, float]
     return (min(low, least), max(high, greatest)) if kind >= _LABELS else (low, high)
 
 
+_inlined_limits = inline(_limits)
+
+
 @inline
 def bounded(bounds: Bounds, labels: Array, score: float) -> float:
     """`labels` is State.labels. NaN stays NaN."""
     if bounds[0] == _NONE:
         return score
-    low, high = limits(bounds, labels[0], labels[1])
+    low, high = _inlined_limits(bounds, labels[0], labels[1])
     return low if score < low else high if score > high else score

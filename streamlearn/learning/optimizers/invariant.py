@@ -45,7 +45,7 @@ def _weight(self: "Invariant", state: State, slot: int) -> float:
 @inline
 def _raw_score(self: "Invariant", state: State, row: Row) -> float:
     total = float32(0)
-    if self.l1 or self.initial_weight:
+    if state.shared[GRAVITY] or self.initial_weight:
         for i in range(row.start, row.end):
             fetch_ahead(self, state, row, i, 0)
             total += _weight(self, state, int64(row.slots[i])) * row.values[i]
@@ -169,14 +169,19 @@ def _move(self: "Invariant", state: State, row: Row, amount: float) -> None:
         table[4 * INTERCEPT] += amount * table[4 * INTERCEPT + 3]
 
 
-@kernel
-def fold_penalties(self: "Invariant", state: State) -> None:
-    """Put c and γ into the weights, and start them afresh."""
+@helper
+def _fold(self: "Invariant", state: State) -> None:
     for slot in range(len(state.table) // 4):
         if state.table[4 * slot] or self.initial_weight:
             weight = state.shared[CONTRACTION] * _weight(self, state, slot)
             state.table[4 * slot] = weight - self.initial_weight
     state.shared[CONTRACTION], state.shared[GRAVITY] = 1, 0
+
+
+@kernel
+def fold_penalties(self: "Invariant", state: State) -> None:
+    """Put c and γ into the weights, and start them afresh."""
+    _fold(self, state)
 
 
 class Invariant(NamedTuple):
@@ -235,7 +240,7 @@ class Invariant(NamedTuple):
                 step /= shared[CONTRACTION]
             _move(self, state, row, float32(step * multiplier))
             if shared[CONTRACTION] < 1e-9 or shared[GRAVITY] > 1e3:
-                fold_penalties(self, state)
+                _fold(self, state)
         return raw if self.as_vw else score
 
 

@@ -1,0 +1,181 @@
+"""The course of `streamlearn vw`: its files, its passes, and when it saves and stops."""
+
+import contextlib
+import logging
+import math
+import os
+from collections.abc import Callable, Iterator
+
+from streamlearn import kinds
+from streamlearn.cli.progress import Console
+from streamlearn.cli.session import Session
+from streamlearn.cli.training import TrainingFiles, rescue
+from streamlearn.errors import DataError, UsageError
+from streamlearn.learning.model import DivergedError
+from streamlearn.readers.blocks import Piece
+from streamlearn.running.cached_rows import CachedRows
+from streamlearn.running.outputs import STDOUT, LineFile
+from streamlearn.vw import models, report
+from streamlearn.vw.flags import Flags
+from streamlearn.vw.readable import is_vw_binary
+from streamlearn.vw.run import Schedule, VwRun
+from streamlearn.vw.translation import checked
+
+log = logging.getLogger("streamlearn")
+
+_ROW_FILES = ("predictions", "raw_predictions")
+_OUTPUTS = (*_ROW_FILES, "readable_model", "invert_hash", "final_regressor")
+_COUNT = kinds.integer(1, 2**62)
+
+
+def _progress(flags: Flags) -> float:
+    if "." not in flags.get("progress", "."):
+        return -float(checked(flags, "progress", _COUNT))
+    factor: float = checked(flags, "progress", kinds.number(zero=False), 2.0)
+    if factor <= 1:
+        raise UsageError("--progress must be a whole number, or a factor above 1 such as 2.0")
+    return factor
+
+
+def _schedule(flags: Flags, passes: int) -> Schedule:
+    period = checked(flags, "holdout_period", _COUNT, 10)
+    after = checked(flags, "holdout_after", kinds.integer(0, 2**62), 0)
+    holds_out = "holdout_off" not in flags and (passes > 1 or "holdout_after" in flags)
+    return Schedule(
+        learns="testonly" not in flags,
+        holdout_period=period if holds_out else 0,
+        holdout_after=after if holds_out else 0,
+        examples=checked(flags, "examples", _COUNT, 0),
+        progress=_progress(flags),
+    )
+
+
+def _cache_path(flags: Flags) -> str | None:
+    if "cache" in flags and "cache_file" not in flags and flags.get("data", "-") != "-":
+        return f"{flags['data']}.cache"
+    return flags.get("cache_file")
+
+
+def _check_outputs(session: Session, flags: Flags) -> None:
+    if flags.get("final_regressor") in STDOUT:
+        raise UsageError("a model cannot go to stdout; name a file")
+    if "save_per_pass" in flags and "final_regressor" not in flags:
+        raise UsageError("--save_per_pass needs -f MODEL")
+    paths = {f"--{name}": flags[name] for name in _OUTPUTS if name in flags}
+    outputs = {name: path for name, path in paths.items() if path not in STDOUT}
+    if len(outputs) < len(paths) or "audit" in flags:  # stdout may take several
+        outputs["stdout"] = STDOUT[0]
+    outputs["--cache"] = _cache_path(flags)
+    session.check_outputs(outputs, None)
+    outputs.pop("--final_regressor", None)  # which alone may replace the model
+    session.check_outputs(outputs, flags.get("initial_regressor"))
+
+
+class _Course:
+    def __init__(self, flags: Flags) -> None:
+        self._flags = flags = flags | {n: STDOUT[0] for n in _ROW_FILES if flags.get(n) == "stdout"}
+        self._passes = checked(flags, "passes", _COUNT, 1)
+        self._patience = checked(flags, "early_terminate", kinds.integer(0, 2**62), 3)
+        self._schedule = _schedule(flags, self._passes)
+        checked(flags, "random_seed", kinds.integer(0, 2**64))
+        self._session = Session([flags["data"]] if "data" in flags else [], False, quiet=True)
+        _check_outputs(self._session, flags)
+        names_features = bool(flags.keys() & {"audit", "invert_hash"})
+        run = VwRun(models.starting_model(flags), self._schedule, names_features)
+        self._run = self._session.attach(run)
+        self._cache = None if names_features else _cache_path(flags)  # a cache holds no names
+        self._best = math.inf if self._schedule.holds_out else None
+        if names_features and self._passes > 1 and self._session.inputs[0].size is None:
+            raise UsageError("--audit and --invert_hash read the text in every pass; give -d FILE")
+
+    def _rows(self, stack: contextlib.ExitStack) -> Callable[[], Iterator[Piece | None]]:
+        """The way to each pass's rows."""
+        session, run, path = self._session, self._run, self._cache
+        if run.auditor or (self._passes == 1 and (path is None or self._schedule.examples)):
+            return session.pieces
+        is_vws = path is not None and os.path.isfile(path) and is_vw_binary(path)
+        rebuild = is_vws or "kill_cache" in self._flags
+        rows = stack.enter_context(CachedRows(run.schema, session.inputs, path, rebuild))
+        if self._schedule.examples:
+            rows.fill(session.pieces(), run.stop)
+        return lambda: rows.pieces(session.pieces())
+
+    def _check_rows(self) -> None:
+        flags, sums = self._flags, self._run.sums[0]
+        if not sums["rows"] and "cache_file" in flags and "data" not in flags:
+            raise UsageError(
+                "a cache is read only once it is checked against its data; add -d FILE"
+            )
+        if self._schedule.learns and not sums["weight"] and "initial_regressor" not in flags:
+            complaint = (
+                "there was no labelled row to learn from: a line needs a label and a space, as in "
+                "'1 |a x', and a weight above 0"
+            )
+            if "final_regressor" in flags or not sums["rows"]:
+                raise DataError(complaint)
+            log.warning(complaint)
+
+    def _read_passes(self, pieces: Callable[[], Iterator[Piece | None]]) -> int:
+        """As in VW, an early stop keeps the best pass, and otherwise the last is kept."""
+        flags, run, sums, misses = self._flags, self._run, self._run.sums[0], 0
+        for number in range(1, self._passes + 1):
+            loss_before, weight_before = sums["held_loss"], sums["held_weight"]
+            if status := self._session.read(run.up_to_examples(pieces())):
+                return status
+            self._check_rows()
+            run.end_pass()
+            if "predict_only_model" in flags:
+                run.fold_penalties()
+            if "save_per_pass" in flags:
+                models.save(run, flags, f".{number}")
+            if self._best is None:
+                continue
+            weight = sums["held_weight"] - weight_before
+            loss = (sums["held_loss"] - loss_before) / weight if weight else math.inf
+            misses = 0 if loss < self._best or number == 1 else misses + 1
+            self._best = min(self._best, loss)
+            if misses and misses == self._patience:
+                return 0
+            if not misses and number + self._patience <= self._passes:
+                models.save(run, flags)
+        models.save(run, flags)
+        return 0
+
+    def _rescued(self) -> str:
+        files = TrainingFiles(self._flags["final_regressor"], None, None, None, None, None)
+        return rescue(self._run, self._session, files, None).replace("--resume", "-i")
+
+    def follow(self) -> int:
+        flags, run, console = self._flags, self._run, Console()
+        paths = {name: flags[name] for name in _ROW_FILES if name in flags}
+        paths |= {"audit": STDOUT[0]} if "audit" in flags else {}
+        console.stop, rows_before = run.stop, run.model.rows_learned
+        if "quiet" not in flags:
+            run.show = console.line
+            console.line("\n".join(report.banner(flags, run.model.settings, self._cache)))
+        if not self._schedule.learns:
+            run.fold_penalties()
+
+        def has_news() -> bool:
+            return "final_regressor" in flags and run.model.rows_learned > rows_before
+
+        try:
+            with contextlib.ExitStack() as stack:
+                for name, path in paths.items():
+                    run.files[name] = LineFile(path, 0, run.stop)
+                    stack.callback(run.files[name].close)
+                status = self._read_passes(self._rows(stack))
+        except Exception as error:
+            if has_news() and not isinstance(error, DivergedError):
+                error.add_note(self._rescued())
+            raise
+        if status and has_news():
+            log.warning(f"interrupted. {self._rescued()}")
+        elif not status and run.show:
+            lines = report.summary(run.sums, run.model.settings, run.passes_done, self._best)
+            console.line("\n".join(lines))
+        return status
+
+
+def run_vw(flags: Flags) -> int:
+    return _Course(flags).follow()
