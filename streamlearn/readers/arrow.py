@@ -215,16 +215,19 @@ def _coalesced(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Reco
     yield from _joined(held)
 
 
-def read_frame(frame: object, schema: Schema) -> Iterator[Piece]:
-    """Anything with the Arrow stream interface: pandas, polars, pyarrow, DuckDB."""
+def open_frame(frame: object) -> tuple[pa.RecordBatchReader, str]:
+    """The batches and the name of anything with the Arrow stream interface, such as pandas."""
     source = f"the {type(frame).__name__}"
     try:
-        stream = pa.RecordBatchReader.from_stream(frame)
+        return pa.RecordBatchReader.from_stream(frame), source
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         raise DataError(
             f"{source} cannot be read as Arrow data ({printable(str(error), 300)}); give each "
             "column a name of its own and one type, not sparse, for instance with astype(str)"
         ) from None
+
+
+def read_frame(stream: pa.RecordBatchReader, source: str, schema: Schema) -> Iterator[Piece]:
     try:
         reader, start = TableReader(stream.schema, source, schema), Position()
         for records in _coalesced(stream, reader.batch_rows):

@@ -1,11 +1,13 @@
 """Python dicts, read by writing them as JSON lines so that one parser serves both."""
 
 import contextlib
+import dataclasses
 import datetime
 import decimal
 import functools
 import itertools
 import json
+import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,14 +15,17 @@ from typing import Any
 import numpy as np
 import rapidjson
 
+from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, printable
 from streamlearn.readers.blocks import Block, Piece
+from streamlearn.readers.dict_lines import NOT_PLAIN, write_lines
 from streamlearn.readers.jsonl import JsonParser
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column
 from streamlearn.rows import Batch, Position
 
 _ROWS_A_BLOCK = 1024
+_LEAST_ROOM = 1 << 12
 
 
 def _plain(value: Any) -> Any:
@@ -67,13 +72,41 @@ def to_json(row: Any) -> bytes:
         raise DataError(f"the row {printable(repr(row))} cannot be read: {error}") from None
 
 
-class DictReader:
+class DictWriter:
+    """Writes rows into `block`, which is replaced by a larger one when they do not fit."""
+
+    def __init__(self) -> None:
+        self._make_room(_LEAST_ROOM)
+
+    def reserve(self, size: int) -> None:
+        if size > self.block.size:
+            self._make_room(2 * size)
+
+    def _make_room(self, room: int) -> None:
+        """The block's size is its room, and it has as many lines as could fit."""
+        self.block = Block.of(b"0\n" * (room // 2), "the dicts", Position(), Scratch())
+
+    def write(self, rows: list[Any]) -> int:
+        """Returns the size of their text."""
+        size = write_lines(id(rows), self.block.data, self.block.size)
+        while self.block.size < size < NOT_PLAIN:
+            self.reserve(size)
+            size = write_lines(id(rows), self.block.data, self.block.size)
+        if size < NOT_PLAIN:
+            return size
+        text = b"\n".join([*map(to_json, rows), b""])
+        self.reserve(len(text))
+        self.block.data.data[: len(text)] = text
+        return len(text)
+
+
+class DictReader(threading.local):
     def __init__(self, schema: Schema) -> None:
-        self.schema, self._parser = schema, JsonParser(schema)
+        self.schema, self._parser, self._writer = schema, JsonParser(schema), DictWriter()
 
     def batch(self, rows: list[Any], first: int, labels: Column) -> Batch:
-        text = b"\n".join([*map(to_json, rows), b""])
-        block = Block.of(text, "the dicts", Position(line=first + 1), self.schema.scratch)
+        size, start = self._writer.write(rows), Position(line=first + 1)
+        block = dataclasses.replace(self._writer.block, size=size, start=start, lines=len(rows))
         return self._parser.parse(block, labels)
 
     def pieces(self, rows: Iterable[Any]) -> Iterator[Piece]:

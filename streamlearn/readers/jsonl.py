@@ -6,6 +6,8 @@ import numpy as np
 
 from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, int64, kernel
+from streamlearn.compiled.lanes import bits, splat
+from streamlearn.compiled.memory import count_ones, load, store
 from streamlearn.hashing import fields as roles
 from streamlearn.hashing.cells import Cells, hash_rows
 from streamlearn.hashing.numbers import POINT
@@ -19,17 +21,20 @@ from streamlearn.readers.targets import Column, RowSpans, clear_row, read_target
 from streamlearn.rows import BAD_JSON, DEEP_JSON, REPEATED_KEY, Batch, Spans
 
 _OPEN_OBJECT, _OPEN_ARRAY, _CLOSE_OBJECT, _CLOSE_ARRAY, _COMMA, _COLON = b"{[}],:"
+_SHORT_LINE = 128  # values
 _SORT_GAPS = np.array([44842, 8858, 1750, 301, 57, 10, 4, 1])
 
 
 class JsonLeaves(NamedTuple):
     """One line's values, in the order found."""
 
-    order: Array  # seed·2³¹ + index: sorting these gives an order that ignores the line's
+    keys: Array  # seed·2³¹ + index: sorting these gives an order that ignores the line's
     fields: Array
     starts: Array
     lengths: Array
     in_array: Array
+    ranks: Array
+    order: Array  # the keys, sorted
 
 
 class JsonStack(NamedTuple):
@@ -96,7 +101,7 @@ def _scan_line(
             if field == UNKNOWN:
                 _note_path(data, stack, depth, key, names.misses, floor)
             elif field >= 0:
-                leaves.order[count] = seed << 31 | count
+                leaves.keys[count] = seed << 31 | count
                 leaves.fields[count], leaves.in_array[count] = field, arrays > 0
                 leaves.starts[count], leaves.lengths[count] = start, length
                 count += 1
@@ -128,13 +133,31 @@ def _scan_line(
 @inline
 def _shell_sort(values: Array, count: int) -> None:
     for gap in _SORT_GAPS:
-        if gap == 1 or count > 64:
-            for i in range(gap, count):
-                value = values[i]
-                while i >= gap and values[i - gap] > value:
-                    values[i] = values[i - gap]
-                    i -= gap
-                values[i] = value
+        for i in range(gap, count):
+            value = values[i]
+            while i >= gap and values[i - gap] > value:
+                values[i] = values[i - gap]
+                i -= gap
+            values[i] = value
+
+
+@inline
+def _sort_leaves(leaves: JsonLeaves, count: int) -> None:
+    """A short line is sorted without a branch: each key goes after as many as are smaller."""
+    keys, order = leaves.keys, leaves.order
+    if count > _SHORT_LINE:
+        for i in range(count):
+            order[i] = keys[i]
+        _shell_sort(order, count)
+        return
+    store(keys, count, splat(2**63 - 1, np.int64, 8))
+    for i in range(count):
+        smaller = 0
+        for at in range(0, count, 8):
+            smaller += count_ones(bits(load(keys, at, 8) < keys[i]))
+        leaves.ranks[i] = smaller
+    for i in range(count):
+        order[leaves.ranks[i]] = keys[i]
 
 
 @inline
@@ -142,7 +165,7 @@ def _file_leaves(
     leaves: JsonLeaves, count: int, names: Names, out: JsonOutput, row: int, n: int
 ) -> tuple[int, int]:
     """Append a row's cells at n, by field. Returns the next cell and a fault."""
-    _shell_sort(leaves.order, count)
+    _sort_leaves(leaves, count)
     previous, previous_in_array, place, fault = -1, 0, 0, 0
     for k in range(count):
         leaf = leaves.order[k] & 0x7FFFFFFF
@@ -201,7 +224,7 @@ def reserve(schema: Schema, block: Block) -> tuple[JsonStack, JsonLeaves, JsonOu
     )
     leaves = JsonLeaves(
         *(
-            scratch.array(f"leaf {name}", np.int64 if name == "order" else np.int32, most)
+            scratch.array(f"leaf {name}", np.int64 if name in ("keys", "order") else np.int32, most)
             for name in JsonLeaves._fields
         )
     )

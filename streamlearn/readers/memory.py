@@ -27,6 +27,8 @@ class _GivenLabels:
         if pa.types.is_nested(labels.type):
             raise UsageError("y must be one label a row, not a table or lists")
         self._labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
+        if weights is not None and len(weights) != len(labels):
+            raise DataError(f"y has {len(labels):,} labels, but there are {len(weights):,} weights")
         self._weights, self._schema = weights, schema
 
     def check_rows(self, rows: int, ended: bool) -> None:
@@ -70,9 +72,9 @@ def _read_items(items: Iterator[Any], schema: Schema) -> Iterator[Piece]:
 
 def read_memory(data: Any, schema: Schema) -> Iterator[Piece]:
     if hasattr(data, "__arrow_c_stream__"):
-        from streamlearn.readers.arrow import read_frame
+        from streamlearn.readers.arrow import open_frame, read_frame
 
-        return read_frame(data, schema)
+        return read_frame(*open_frame(data), schema)
     if hasattr(data, "tocsr"):
         from streamlearn.readers.sparse import read_sparse
 

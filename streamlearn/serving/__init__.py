@@ -1,0 +1,1 @@
+"""Single rows and small requests, in microseconds and from any thread."""

@@ -1,0 +1,121 @@
+"""Buffers and bound kernels that take a few dicts to a model's slots."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from streamlearn.compiled.bound import bind
+from streamlearn.compiled.scratch import Scratch
+from streamlearn.hashing.cells import Described
+from streamlearn.hashing.repeats import merge_buffers
+from streamlearn.learning.crosses import Crosser
+from streamlearn.learning.linear import Placed
+from streamlearn.learning.model import Model
+from streamlearn.readers import jsonl
+from streamlearn.readers.dicts import DictReader, DictWriter
+from streamlearn.readers.names import NameTable
+from streamlearn.readers.schema import Schema
+from streamlearn.rows import Features, Targets
+from streamlearn.serving import steps
+from streamlearn.serving.steps import Encoding, Reading, Teaching
+
+_NO_CROSSES = [("", "")]  # a kernel's arguments must have the same types with and without crosses
+
+
+def has_plain_encoding(model: Model) -> bool:
+    """Whether serving/steps.py takes all the steps that the model's encoder does."""
+    encoder = model.encoder
+    return model.settings.merges_repeats and not encoder.minhasher and not encoder.admission
+
+
+class Desk:
+    """For the thread that holds the model's lock. `reader` is the general path, for any thread."""
+
+    def __init__(self, model: Model, schema: Schema) -> None:
+        self.model, self.reader = model, DictReader(schema)
+        self.schema = copy.copy(schema)  # the same fields, with buffers that only the desk uses
+        self.schema.scratch = Scratch()
+        self._names, self._writer = NameTable(schema.columns), DictWriter()
+        self._block: Any = None
+
+    def unbind(self) -> None:
+        """Call this when the model may have new arrays or fields."""
+        self._block = None
+
+    def _read(self, rows: list[Any]) -> None:
+        if self._block is self._writer.block and self._read_rows(id(rows), 0):
+            return
+        size = self._writer.write(rows)
+        if self._block is not self._writer.block:
+            self._bind()
+        while not self._read_rows(0, size):
+            self._names.add_missed(self._block.data)
+            self._bind()
+
+    def _bind(self) -> None:
+        model, block, scratch = self.model, self._writer.block, self.schema.scratch
+        stack, leaves, parsed = jsonl.reserve(self.schema, block)
+        entries = 2 * block.size
+        features = Features.reserve(scratch, "batch", block.lines, entries)
+        described = Described.reserve(scratch, "cells", block.size // 2, block.size)
+        buffers = stack, leaves, parsed, described, *merge_buffers(scratch, entries)
+        reading = Reading(block.size, block.spill, self._names.names, *buffers)
+        self._read_rows = bind(steps.read_rows, reading, features)
+
+        slot_map, crosser = model.encoder.map_of(self.schema.columns)
+        self._crosser = crosser or Crosser(_NO_CROSSES, self.schema.columns)
+        work, crossed = self._crosser.reserve(self._crosser.plan, 1, entries, False, scratch)
+        encoding = Encoding(
+            features,
+            parsed.rows.faults,
+            model.settings.value_scale == "log",
+            slot_map.is_new,
+            slot_map.placing,
+            crosser is not None,
+            self._crosser.plan,
+            work,
+            crossed if crosser else features,
+        )
+        self._bind_model(reading, encoding)
+        self._block = block
+
+    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
+        raise NotImplementedError
+
+
+class PredictingDesk(Desk):
+    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
+        model, self._placed = self.model, encoding.placed
+        self._encode = bind(steps.encode_to_score, encoding)
+        self._predict = bind(
+            steps.predict_row, model.optimizer, model.loss, model.state, encoding.placed
+        )
+
+    def predict(self, row: Any) -> float:
+        """NaN for a bad row, or if the model has diverged."""
+        self._read([row])
+        if not self._encode():
+            return math.nan
+        if factors := self.model.factors:
+            term = factors.terms(self.schema.columns, self._placed, 0, 1)[0]
+            return self._predict(float(np.float32(term)))
+        return self._predict(0.0)
+
+
+class LearningDesk(Desk):
+    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
+        model, (offsets, slots, values, fields) = self.model, encoding.placed
+        labels, weights, bases = np.zeros((3, 1), np.float32)
+        targets = Targets(labels, weights, bases, encoding.faults)
+        labels, weights, bases, scores = np.zeros((4, 1))
+        is_binary = model.settings.has_binary_labels
+        teaching = Teaching(reading.parsed.rows, labels, weights, bases, is_binary, targets)
+        job = encoding, teaching, Placed(offsets, slots, values, 0, 1, 0, fields), scores
+        self._learn = bind(steps.learn_row, model.optimizer, model.loss, model.state, *job)
+
+    def learn(self, row: Any, label: float, weight: float) -> int:
+        """As `steps.learn_row`."""
+        self._read([row])
+        return self._learn(label, weight)

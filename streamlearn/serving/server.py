@@ -1,0 +1,147 @@
+"""A model that threads call row by row. Whatever a desk leaves goes down the general path."""
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamlearn.errors import DataError, StreamlearnError, UsageError, printable
+from streamlearn.explaining.contributions import Contribution, explain_batch
+from streamlearn.learning.model import DivergedError, Model
+from streamlearn.readers.schema import Purpose
+from streamlearn.readers.targets import Column, Weighted, label_column
+from streamlearn.running.checks import check_learned_labels
+from streamlearn.running.run import schema_for
+from streamlearn.serving.desk import LearningDesk, PredictingDesk, has_plain_encoding
+from streamlearn.serving.ranking import Ranker
+from streamlearn.serving.refusals import refuse_bad_rows
+from streamlearn.serving.steps import HAS_DIVERGED, NOT_LEARNED
+
+log = logging.getLogger("streamlearn")
+
+_ROWS_AT_CHECKS = {100, 10_000, 1_000_000}  # single rows have no end at which to check names
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+
+
+class Server:
+    def __init__(self, model: Model) -> None:
+        self.model, self._guard, settings = model, model.guard, model.settings
+        self._is_plain = has_plain_encoding(model)
+        keeps_all = settings.keep_negatives * settings.negatives_kept_upstream == 1
+        self._learns_plainly = (
+            self._is_plain and keeps_all and settings.positive is None and not model.factors
+        )
+        self._writes = -1
+        self._known: Any = None
+        self._state: Any = None
+        self._predicting: PredictingDesk | None = None
+        self._ranker: Ranker | None = None
+        self._learning: dict[bool, LearningDesk] = {}  # by whether the caller gives the label
+
+    def _catch_up(self) -> None:
+        """Take in what the general path has changed. A column's role depends on what is known."""
+        model, self._writes = self.model, self._guard.writes
+        known = len(model.space.ranges), model.layout.label, len(model.layout.columns)
+        if known != self._known:
+            self._predicting = self._ranker = None
+        if known != self._known or model.state is not self._state:
+            for desk in (*self._learning.values(), self._predicting, self._ranker):
+                if desk:
+                    desk.unbind()
+        self._known, self._state = known, model.state
+
+    def after_bulk_learning(self) -> None:
+        with self._guard.lock:
+            self._learning = {}  # the label or the columns may be known now
+
+    def _predicting_desk(self) -> PredictingDesk:
+        if self._writes != self._guard.writes:
+            self._catch_up()
+        if self._predicting is None:
+            self._predicting = PredictingDesk(self.model, schema_for(self.model, Purpose.PREDICT))
+        return self._predicting
+
+    def predict_one(self, row: Mapping[Any, Any]) -> float:
+        with self._guard.lock:
+            desk = self._predicting_desk()
+            prediction = desk.predict(row) if self._is_plain else math.nan
+        if prediction == prediction:  # which NaN is not
+            return prediction
+        batch = desk.reader.batch([row], 0, None)
+        scores = self.model.score(batch, desk.reader.schema.scratch)
+        refuse_bad_rows(batch)
+        return float(self.model.predictions(scores)[0])
+
+    def explain(self, row: Mapping[Any, Any]) -> list[Contribution]:
+        with self._guard.writing():  # its several steps must see one state
+            reader = self._predicting_desk().reader
+            batch = reader.batch([row], 0, None)
+            explained = next(explain_batch(self.model, batch, reader.schema.scratch))
+            refuse_bad_rows(batch)
+            return next(explained.rows(top=None))[1]
+
+    def rank(self, context: Mapping[Any, Any], candidates: Any) -> Any:
+        with self._guard.lock:
+            if self._writes != self._guard.writes:
+                self._catch_up()
+            ranker = self._ranker = self._ranker or Ranker(self.model)
+            return ranker.rank(context, candidates)
+
+    def learn_one(self, row: Mapping[Any, Any], y: Any, weight: float | None) -> None:
+        if weight is not None:
+            weight = _checked_weight(self.model, weight, y)
+        guard, is_given, learned = self._guard, y is not None, NOT_LEARNED
+        with guard.lock:
+            if self._writes != guard.writes:
+                self._catch_up()
+            desk = self._learning.get(is_given)
+            if desk is None:
+                schema = schema_for(self.model, Purpose.TRAIN, is_given)
+                desk = self._learning[is_given] = LearningDesk(self.model, schema)
+            is_number = isinstance(y, _NUMBERS) and -1e300 < y < 1e300
+            if self._learns_plainly and not guard.readers and (is_number or not is_given):
+                label = float(y) if is_given else math.nan
+                learned = desk.learn(row, label, math.nan if weight is None else weight)
+            if learned == NOT_LEARNED:
+                learned = self._learn_generally(desk, row, y, weight)
+            if learned == HAS_DIVERGED:
+                self.model.has_diverged = True
+                raise DivergedError("the row")
+            if learned in _ROWS_AT_CHECKS:
+                self._check(desk)
+
+    def _learn_generally(self, desk: LearningDesk, row: Any, y: Any, weight: float | None) -> int:
+        model, scratch = self.model, desk.reader.schema.scratch
+        labels: Column = None if y is None else label_column(y)
+        labels = labels if weight is None else Weighted(labels, np.array([weight]))
+        batch = desk.reader.batch([row], 0, labels)
+        for chunk in model.encoder.chunks(batch, scratch):
+            refuse_bad_rows(batch)
+            if math.isnan(batch.targets.labels[0]):
+                raise DataError("the row has no label; pass it as y")
+            model.learn(batch, chunk, np.empty(1), scratch)
+        return model.rows_learned
+
+    def _check(self, desk: LearningDesk) -> None:
+        try:
+            desk.schema.check_names()
+            check_learned_labels(self.model)
+        except StreamlearnError as error:
+            log.warning(f"after {self.model.rows_learned:,} rows: {error}")
+
+
+def check_weights_allowed(model: Model, y: Any) -> None:
+    if y is None or model.settings.weight is not None:
+        raise UsageError(
+            "weights that are given apart go with y, and not with a weight column; pass the "
+            "labels as y, or name a column of the rows with weight= and give no others"
+        )
+
+
+def _checked_weight(model: Model, weight: Any, y: Any) -> float:
+    check_weights_allowed(model, y)
+    if not isinstance(weight, _NUMBERS) or math.isnan(weight):
+        raise DataError(f"the weight must be a number, not {printable(repr(weight))}")
+    return float(weight)
