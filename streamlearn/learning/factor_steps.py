@@ -1,4 +1,15 @@
-"""How the factor term learns."""
+"""How the factor term learns what the linear model leaves over.
+
+The linear model never sees the term, so it learns as it would alone. With r the loss's downhill
+slope times the row's weight, at the linear score plus the term at full trust:
+
+- A vector takes an AdaGrad step along the gradient of φ. It does so even behind a shut gate, or no
+  pair could ever be found: s = r·k·∂(c·c·φ)/∂v, G += s², v += s/(damping + slowing·√G).
+  k = (1 − lead + lead·γ)·2/n, where n is the partner column's Σ u², held within 2 and 64.
+- A gate's size is estimated by a Kalman filter, as a mean m with a variance V. The gate itself is
+  γ = max(0, m − V/m), which keeps the many pairs without an effect out of the score.
+- The trust is a last such filter, within 0 and 1, at the score that was predicted. It starts at 0.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,17 +20,15 @@ from streamlearn.compiled import Array, float32, float64, helper, inline, int64,
 from streamlearn.compiled.lanes import convert, splat, sqrt, view, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.hashing.murmur import avalanche
-from streamlearn.learning import linear
 from streamlearn.learning.factor_owners import BUCKET, HOMES, KEYS, WAYS, count_sighting
 from streamlearn.learning.factor_terms import (
     HEADER,
-    LABEL_MEAN,
-    LABEL_SQUARES,
-    LABEL_WEIGHT,
+    LARGEST_NORM,
+    SIZE_UPDATES,
     TRUST,
     TRUST_VARIANCE,
     UNIT,
-    UPDATES,
+    UNIT_UPDATES,
     USUAL_SIZE,
     FactorTable,
     FieldColumns,
@@ -31,38 +40,36 @@ from streamlearn.learning.factor_terms import (
     sum8,
     term_scale,
 )
+from streamlearn.learning.linear import DIVERGED, teaches
 from streamlearn.learning.losses import Loss, slope
-from streamlearn.learning.optimizers.contract import Optimizer, State, clip
+from streamlearn.learning.optimizers.contract import clip
 from streamlearn.rows import Features, Targets
 
-LOGISTIC, HINGE, SQUARED = range(3)
+FACTOR_LOSSES = ("logistic", "hinge", "squared")
+_LOGISTIC, _HINGE, _SQUARED = range(3)
 _LANE = np.arange(8, dtype=np.int32)
+_LEAST_VARIANCE = 1e-12
+_WILDEST_MISS, _UNIT_MEMORY = 30.0, 10_000  # in units, and in rows
 
 
 class FactorRule(NamedTuple):
-    factors: int = 0
-    seed: int = 0
-    loss: int = LOGISTIC
-    sightings: int = 4
-    first_size: float = 0.1
-    a: float = 3.0
-    b: float = 5.0
-    c: float = 0.0
-    first_gate: float = 0.0
-    gate_variance: float = 0.1
-    gate_drift: float = 0.0
-    least_gate: float = 0.0
-    most_gate: float = 2.0
-    mix: float = 0.0
-    decay: float = 0.0
-    first_trust: float = 0.0
+    factors: int
+    seed: int
+    loss: int  # its place in FACTOR_LOSSES
+    sightings: int = 4  # before a feature gets vectors
+    first_size: float = 0.1  # the square root of the spread of two new vectors' product
+    damping: float = 0.7
+    slowing: float = 2.0
+    lead: float = 0.7
+    gate_variance: float = 0.5
+    gate_forgetting: float = 3e-6  # the share by which V grows in a row
     trust_variance: float = 0.1
-    trust_drift: float = 1e-7
+    trust_drift: float = 1e-7  # what its variance gains in a row
 
 
 @helper
 def _draw_vectors(rule: FactorRule, table: FactorTable, key: int, home: int, first: int) -> None:
-    """First values, for the columns from `first` on: uniform, from the feature and column alone."""
+    """First values for the columns from `first` on: uniform, by seed, feature and column alone."""
     start = home * (HEADER + 2 * table.width) + HEADER
     size = rule.first_size * math.sqrt(3) / rule.factors**0.25 / 2**31
     own = avalanche(splat(key, np.uint32, 4) ^ rule.seed)
@@ -84,18 +91,17 @@ def draw_new_columns(rule: FactorRule, table: FactorTable, first: int) -> None:
                 _draw_vectors(rule, table, int64(key), int64(home), first)
 
 
-@helper
+@inline
 def _count_members(
     rule: FactorRule, table: FactorTable, values: Array, members: Members, count: int
 ) -> None:
     """Follow each feature's usual size, and settle the features that have come often enough."""
     vectors, stride = table.vectors, HEADER + 2 * table.width
     for m in range(count):
-        start = members.starts[m]
-        if start and abs(members.values[m]) != 1:
-            vectors[start + UPDATES] += 1
-            change = (abs(members.values[m]) - 1) * 2 / (vectors[start + UPDATES] + 4)
-            vectors[start + USUAL_SIZE] *= 1 + change
+        start, excess = members.starts[m], abs(members.values[m]) - 1
+        if start and excess:
+            vectors[start + SIZE_UPDATES] += 1
+            vectors[start + USUAL_SIZE] *= 1 + excess * 2 / (vectors[start + SIZE_UPDATES] + 4)
     for m in range(count):
         key = int64(members.keys[m])
         home = count_sighting(table.owners, table.homes_used, key, rule.sightings)
@@ -107,21 +113,29 @@ def _count_members(
 
 
 @inline
-def _find_partners(rule: FactorRule, table: FactorTable, sums: Sums, partners: Array) -> None:
-    """Row f of `partners` becomes c(f)·c(g)·S(g, f) for each g."""
-    length, width, columns = table.length, table.width, len(table.column_seeds)
-    for g in range(columns):
+def _eagerness(rule: FactorRule, table: FactorTable, f: int, g: int) -> float:
+    return float32(1 - rule.lead) + float32(rule.lead) * table.gates[pair_index(f, g)]
+
+
+@inline
+def _find_partners(
+    rule: FactorRule, table: FactorTable, sums: Sums, partners: Array, length: int
+) -> None:
+    """Row f of `partners` becomes k·c(f)·c(g)·S(g, f) for each g, but for the factor c(f)."""
+    width, calms = table.width, sums.norms
+    for g in range(len(table.column_seeds)):
+        calms[g] = sums.scales[g] * float32(2) / min(max(calms[g], float32(2)), LARGEST_NORM)
         store(partners, (g + 1) * width - 4, splat(0, np.float32, 4))
         for f in range(g + 1):
-            scale = sums.scales[f] * sums.scales[g]
-            scale *= float32(1 - rule.mix) + float32(rule.mix) * table.gates[pair_index(f, g)]
+            eagerness = _eagerness(rule, table, f, g)
+            to_f, to_g = eagerness * calms[g], eagerness * calms[f]
             one, other = f * width + g * length, g * width + f * length
             for k in range(0, length, 4):
-                store(partners, one + k, load(sums.vectors, other + k, 4) * scale)
-                store(partners, other + k, load(sums.vectors, one + k, 4) * scale)
+                store(partners, one + k, load(sums.vectors, other + k, 4) * to_f)
+                store(partners, other + k, load(sums.vectors, one + k, 4) * to_g)
 
 
-@helper
+@inline
 def _step_vectors(
     rule: FactorRule,
     table: FactorTable,
@@ -131,50 +145,54 @@ def _step_vectors(
     partners: Array,
     pull: float,
 ) -> None:
+    """This uses the norms of `sums` up."""
     vectors, width, length = table.vectors, table.width, table.length
-    for m in range(count):
-        start = members.starts[m] + HEADER + width
-        for at in range(start, start + width if members.starts[m] else 0, 16):
-            prefetch(vectors, at)
-    _find_partners(rule, table, sums, partners)
-    a, b, c = float32(rule.a), float32(rule.b), float32(rule.c)
+    if length == 4:  # the commonest, compiled without its inner loop
+        _find_partners(rule, table, sums, partners, 4)
+    else:
+        _find_partners(rule, table, sums, partners, length)
+    damping, slowing = float32(rule.damping), float32(rule.slowing)
     for m in range(count):
         u, f, start = members.values[m], int64(members.columns[m]), members.starts[m] + HEADER
         if u != 0:
-            factor, itself = float32(pull * u), u * sums.scales[f] * sums.scales[f]
-            itself *= float32(1 - rule.mix) + float32(rule.mix) * table.gates[pair_index(f, f)]
-            places = view(load(_LANE, 0, 8) - f * length, np.uint32)
+            factor = float32(pull) * u * sums.scales[f]
+            itself = u * sums.norms[f] * _eagerness(rule, table, f, f)
+            own, row = f * length, f * width
+            places = view(load(_LANE, 0, 8) - own, np.uint32)
+            ahead = members.starts[min(m + 2, count - 1)] + HEADER + width
             for j in range(0, width, 8):
+                prefetch(vectors, ahead + j)
                 v = load(vectors, start + j, 8)
-                others = load(partners, f * width + j, 8) - where(places < length, v * itself, 0)
-                step = others * factor
+                step = (load(partners, row + j, 8) - where(places < length, v * itself, 0)) * factor
                 squares = load(vectors, start + width + j, 8) + step * step
                 store(vectors, start + width + j, squares)
-                step -= v * float32(rule.decay * pull * pull)
-                store(vectors, start + j, v + step / (sqrt(squares) * b + a + squares * c))
+                store(vectors, start + j, v + step / (sqrt(squares) * slowing + damping))
                 places += 8
 
 
-@helper
+@inline
 def _step_gates(
     rule: FactorRule, table: FactorTable, products: Array, pull: float, bend: float
 ) -> None:
-    gates, variances = table.gates, table.gate_variances
+    gates, means, variances = table.gates, table.gate_means, table.gate_variances
     spread = splat(0, np.float32, 8)
     for at in range(0, len(gates), 8):
         x = load(products, at, 8)
         spread += load(variances, at, 8) * (x * x)
-    damping = 1 / (1 + sum8(spread) * bend)
-    move, tighten = float32(pull * damping), float32(bend * damping)
-    drift = float32(rule.gate_drift)
+    shrink = 1 / (1 + sum8(spread) * bend)
+    move, tighten = float32(pull * shrink), float32(bend * shrink)
     for at in range(0, len(gates), 8):
-        variance = load(variances, at, 8)
-        gain = variance * load(products, at, 8)
-        gate = load(gates, at, 8) + gain * move
-        gate = where(gate > rule.most_gate, rule.most_gate, gate)
-        store(gates, at, where(gate > rule.least_gate, gate, rule.least_gate))
-        variance += where(gain != 0, splat(drift, np.float32, 8), 0) - gain * gain * tighten
-        store(variances, at, where(variance > 1e-12, variance, 1e-12))
+        mean, variance, x = load(means, at, 8), load(variances, at, 8), load(products, at, 8)
+        gain = variance * x
+        # The slope was taken at the gate, so it is moved to where it would be at the mean.
+        mean += gain * (move - (mean - load(gates, at, 8)) * x * tighten)
+        variance -= gain * (gain * tighten) - where(x != 0, variance * rule.gate_forgetting, 0)
+        variance = where(variance < rule.gate_variance, variance, rule.gate_variance)
+        variance = where(variance > _LEAST_VARIANCE, variance, _LEAST_VARIANCE)
+        store(means, at, mean)
+        store(variances, at, variance)
+        gate = mean - variance / mean
+        store(gates, at, where((mean > 0) & (gate > 0), gate, 0))
 
 
 @inline
@@ -185,13 +203,13 @@ def _step_trust(rule: FactorRule, shared: Array, x: float, pull: float, bend: fl
 
 
 @inline
-def _follow_labels(shared: Array, label: float, weight: float) -> None:
-    """Under squared loss the term's unit is the labels' standard deviation."""
-    shared[LABEL_WEIGHT] += weight
-    miss = label - shared[LABEL_MEAN]
-    shared[LABEL_MEAN] += miss * weight / shared[LABEL_WEIGHT]
-    shared[LABEL_SQUARES] += weight * miss * (label - shared[LABEL_MEAN])
-    shared[UNIT] = math.sqrt(max(shared[LABEL_SQUARES], 0.0) / shared[LABEL_WEIGHT])
+def _follow_unit(shared: Array, miss: float) -> None:
+    """Under squared loss, the term's unit is the linear model's recent root mean square error."""
+    unit, updates = shared[UNIT], shared[UNIT_UPDATES]
+    miss = clip(miss, _WILDEST_MISS * unit) if unit and updates else miss
+    share = max(4 / (updates + 4), 1 / _UNIT_MEMORY)
+    shared[UNIT] = math.sqrt(unit * unit * (1 - share) + miss * miss * share)
+    shared[UNIT_UPDATES] += 1
 
 
 @inline
@@ -200,53 +218,47 @@ def _pull_and_bend(
 ) -> tuple[float, float]:
     """The loss's downhill slope and its curvature, on about the scale of logistic loss."""
     down = -slope(loss, score, label)
-    if rule.loss == LOGISTIC:
-        return weight * down, weight * max(abs(down) * (1 - abs(down)), abs(down) * 0.01)
-    if rule.loss == HINGE:
+    if rule.loss == _LOGISTIC:
+        return weight * down, weight * abs(down) * max(1 - abs(down), 0.01)
+    if rule.loss == _HINGE:
         return weight * down / 2, weight * abs(down) / 4
-    return weight * clip(down / (2 * unit), 4.0) if unit > 0 else 0.0, weight
+    return weight * clip(down / (2 * unit), _WILDEST_MISS) if unit > 0 else 0.0, weight
 
 
 @kernel
 def learn_rows(
-    optimizer: Optimizer,
-    loss: Loss,
-    state: State,
-    placed: linear.Placed,
-    targets: Targets,
-    scores: Array,
     rule: FactorRule,
+    loss: Loss,
     table: FactorTable,
     fields: FieldColumns,
+    features: Features,
+    targets: Targets,
+    start: int,
+    end: int,
     members: Members,
     sums: Sums,
     partners: Array,
+    scores: Array,
 ) -> int:
-    """As `linear.learn_rows`, with the factor term in each row's base."""
-    features = Features(placed.offsets, placed.slots, placed.values, placed.fields)
+    """Add each row's term to its linear score, then learn the row. Returns as the linear kernel."""
     shared = table.shared
-    for r in range(placed.start, placed.end):
+    for r in range(start, end):
         if targets.faults[r]:
-            scores[r] = math.nan
             continue
         count = find_members(table, fields, features, r, members)
-        gated = gated_sum(table, members, count, sums)
-        term, unit = term_scale(table) * gated, shared[UNIT]
-        base = float32(targets.bases[r] + term)
-        scores[r] = score = linear.learn_row(optimizer, loss, state, placed, targets, r, base)
-        if not abs(score) < linear.DIVERGED:
+        gated, linear, unit = gated_sum(table, members, count, sums), scores[r], shared[UNIT]
+        scores[r] = linear + term_scale(table) * gated
+        if not abs(scores[r]) < DIVERGED:
             return r
-        if linear.teaches(targets, r):
+        if teaches(targets, r):
             label, weight = float64(targets.labels[r]), float64(targets.weights[r])
-            pull, bend = _pull_and_bend(rule, loss, unit, score, label, weight)
+            pull, bend = _pull_and_bend(rule, loss, unit, scores[r], label, weight)
             _step_trust(rule, shared, gated, pull, bend)
-            pull, bend = _pull_and_bend(
-                rule, loss, unit, score - term + unit * gated, label, weight
-            )
+            pull, bend = _pull_and_bend(rule, loss, unit, linear + unit * gated, label, weight)
             if pull:
                 _step_vectors(rule, table, members, count, sums, partners, pull)
                 _step_gates(rule, table, sums.products, pull, bend)
-            _count_members(rule, table, placed.values, members, count)
-            if rule.loss == SQUARED:
-                _follow_labels(shared, label, weight)
-    return placed.end
+            _count_members(rule, table, features.values, members, count)
+            if rule.loss == _SQUARED:
+                _follow_unit(shared, label - linear)
+    return end

@@ -5,10 +5,11 @@ v(i, g) for every column g. With u its value over its usual size:
 
     S(f, g) = Σ u·v(i, g) over the row's features in column f
     φ(f, g) = S(f, g)·S(g, f)        φ(f, f) = (|S(f, f)|² − Σ |u·v(i, f)|²)/2
-    term = trust · Σ γ(f, g)·c(f)·c(g)·φ(f, g) over f ≤ g
+    term = trust · unit · Σ γ(f, g)·c(f)·c(g)·φ(f, g) over f ≤ g
 
 So φ sums u·u′·v·v′ over pairs of features. The gates γ and the trust are learned. c is 1, except in
-a column with Σ u² above 64, such as a long text, which it scales down to that.
+a column with Σ u² above 64, such as a long text, which it scales down to that. The unit is 1,
+except under squared loss.
 """
 
 import math
@@ -24,10 +25,10 @@ from streamlearn.learning.optimizers.contract import clip
 from streamlearn.rows import Features
 
 # A home holds a header, a feature's vectors for all columns, and their sums of squared gradients.
-USUAL_SIZE, UPDATES, HEADER = 0, 1, 8
-TRUST, TRUST_VARIANCE, UNIT, LABEL_WEIGHT, LABEL_MEAN, LABEL_SQUARES = range(6)  # in Table.shared
-LARGEST_VALUE = float32(8)  # of u
-_LARGEST_NORM = float32(64)
+USUAL_SIZE, SIZE_UPDATES, HEADER = 0, 1, 8
+TRUST, TRUST_VARIANCE, UNIT, UNIT_UPDATES = range(4)  # in FactorTable.shared
+_LARGEST_VALUE = float32(8)  # of u
+LARGEST_NORM = float32(64)
 
 
 class FactorTable(NamedTuple):
@@ -35,6 +36,7 @@ class FactorTable(NamedTuple):
     homes_used: Array  # one number
     vectors: Array
     gates: Array  # by `pair_index`
+    gate_means: Array
     gate_variances: Array
     shared: Array
     column_seeds: Array
@@ -114,12 +116,12 @@ def find_members(
     for m in range(count):
         size = table.vectors[out.starts[m] + USUAL_SIZE]  # 0 in home 0, which is nobody's
         value = features.values[out.entries[m]]
-        out.values[m] = clip(value / size, LARGEST_VALUE) if size > 0 else float32(0)
+        out.values[m] = clip(value / size, _LARGEST_VALUE) if size > 0 else float32(0)
     return count
 
 
 @helper
-def add_members(table: FactorTable, members: Members, count: int, sums: Sums) -> None:
+def _add_members(table: FactorTable, members: Members, count: int, sums: Sums) -> None:
     vectors, width, totals = table.vectors, table.width, sums.vectors
     for m in range(count):
         u, f, start = members.values[m], int64(members.columns[m]), members.starts[m] + HEADER
@@ -133,20 +135,28 @@ def add_members(table: FactorTable, members: Members, count: int, sums: Sums) ->
 
 
 @inline
-def column_scale(sums: Sums, f: int) -> float:
-    if sums.norms[f] > _LARGEST_NORM:
-        return math.sqrt(_LARGEST_NORM / sums.norms[f])
+def _column_scale(sums: Sums, f: int) -> float:
+    if sums.norms[f] > LARGEST_NORM:
+        return math.sqrt(LARGEST_NORM / sums.norms[f])
     return float32(1)
 
 
 @inline
-def product(table: FactorTable, sums: Sums, f: int, g: int) -> float:
+def _product(sums: Sums, width: int, length: int, f: int, g: int) -> float:
     """c·c·φ."""
-    length, width = table.length, table.width
     both = dot(sums.vectors, f * width + g * length, g * width + f * length, length)
     if f == g:
         both = (both - sums.squares[f]) * float32(0.5)
     return both * (sums.scales[f] * sums.scales[g])
+
+
+@inline
+def _find_products(sums: Sums, columns: int, width: int, length: int) -> None:
+    for g in range(columns):
+        sums.scales[g] = _column_scale(sums, g)
+        for f in range(g):
+            sums.products[pair_index(f, g)] = _product(sums, width, length, f, g)
+        sums.products[pair_index(g, g)] = _product(sums, width, length, g, g)
 
 
 @helper
@@ -157,11 +167,11 @@ def gated_sum(table: FactorTable, members: Members, count: int, sums: Sums) -> f
         store(sums.vectors, at, splat(0, np.float32, 8))
     for f in range(columns):
         sums.squares[f] = sums.norms[f] = 0
-    add_members(table, members, count, sums)
-    for g in range(columns):
-        sums.scales[g] = column_scale(sums, g)
-        for f in range(g + 1):
-            sums.products[pair_index(f, g)] = product(table, sums, f, g)
+    _add_members(table, members, count, sums)
+    if table.length == 4:  # the commonest, compiled without its inner loop
+        _find_products(sums, columns, table.width, 4)
+    else:
+        _find_products(sums, columns, table.width, table.length)
     for at in range(pair_index(0, columns), len(table.gates)):
         sums.products[at] = 0
     total = splat(0, np.float32, 8)
@@ -221,15 +231,16 @@ def candidate_terms(
         is_changed[f] = 0
     for row in range(start, end):
         count, total = find_members(table, fields, candidates, row, members), common
-        add_members(table, members, count, joint)
+        _add_members(table, members, count, joint)
         for m in range(count):
             f = int64(members.columns[m])
-            is_changed[f], joint.scales[f] = 1, column_scale(joint, f)
+            is_changed[f], joint.scales[f] = 1, _column_scale(joint, f)
         for f in range(columns):
             for g in range(columns if is_changed[f] else 0):
                 if g >= f or not is_changed[g]:
                     at = pair_index(min(f, g), max(f, g))
-                    total += table.gates[at] * (product(table, joint, f, g) - alone.products[at])
+                    product = _product(joint, table.width, table.length, f, g)
+                    total += table.gates[at] * (product - alone.products[at])
         for f in range(columns):
             if is_changed[f]:
                 _copy_column(table, alone, f, joint)

@@ -16,20 +16,14 @@ from streamlearn.errors import UsageError, printable
 from streamlearn.hashing.fields import Fields
 from streamlearn.learning import factor_steps, factor_terms
 from streamlearn.learning.factor_owners import BUCKET, COUNTS, HOMES, WAYS
-from streamlearn.learning.factor_steps import FactorRule
+from streamlearn.learning.factor_steps import FACTOR_LOSSES, FactorRule
 from streamlearn.learning.factor_terms import HEADER, FactorTable, FieldColumns, Members, Sums
 from streamlearn.learning.linear import Placed
 from streamlearn.learning.losses import Loss
-from streamlearn.learning.optimizers.contract import Optimizer, State
 from streamlearn.rows import Features, Targets
-from streamlearn.settings import Settings, option
+from streamlearn.settings import DECLARED, Settings, option
 
 MOST_COLUMNS = 128
-_LOSSES = {
-    "logistic": factor_steps.LOGISTIC,
-    "hinge": factor_steps.HINGE,
-    "squared": factor_steps.SQUARED,
-}
 _SMALLER = "lower --factor-bits or --factors, or name fewer --factor-fields"
 
 
@@ -37,9 +31,11 @@ class Snapshot(NamedTuple):
     """All that the factors have learned."""
 
     names: tuple[str, ...]  # of the columns
+    length: int
     owners: Array  # a bucket a row
     vectors: Array  # a home a row, as far as they are handed out
     gates: Array
+    gate_means: Array
     gate_variances: Array
     shared: Array
 
@@ -57,6 +53,14 @@ def _padded(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
+def table_width(columns: int, length: int) -> int:
+    return _padded(columns * length, 8)
+
+
+def gate_count(columns: int) -> int:
+    return _padded(columns * (columns + 1) // 2, 8)
+
+
 def factor_bits(settings: Settings) -> int | None:
     """The setting with its default filled in. Options of factors without factors are refused."""
     if not settings.factors:
@@ -64,22 +68,25 @@ def factor_bits(settings: Settings) -> int | None:
             if getattr(settings, name):
                 raise UsageError(f"{option(name)} has a use only with factors; add --factors 4")
         return None
-    if settings.loss not in _LOSSES:
+    if settings.loss not in FACTOR_LOSSES:
         raise UsageError(
-            f"factors learn only {', '.join(_LOSSES)} loss, not {settings.loss}; "
+            f"factors learn only {', '.join(FACTOR_LOSSES)} loss, not {settings.loss}; "
             "leave out --factors, and cross the fields with --cross"
         )
     if settings.hashing != "native":
         raise UsageError(f"factors do not go with --hashing {settings.hashing}; leave one out")
+    for name in "min_prediction", "max_prediction", "widen_to_labels":
+        if getattr(settings, name) != DECLARED[name].default:
+            raise UsageError(f"factors do not go with {option(name)}; leave one out")
     return settings.factor_bits or (18 if settings.field_aware else 20)
 
 
 class Factors:
-    """Scoring is safe while one other thread learns: a new column replaces `table` as a whole."""
+    """Several threads may score at once."""
 
     def __init__(self, settings: Settings) -> None:
         assert settings.factor_bits is not None
-        self.rule = FactorRule(settings.factors, settings.random_seed, _LOSSES[settings.loss])
+        self.rule = FactorRule(settings.factors, settings.random_seed, FACTOR_LOSSES.index(settings.loss))
         self.is_field_aware, self.capacity = settings.field_aware, 1 << settings.factor_bits
         self._chosen, self._fields_met = settings.factor_fields, 0
         self._mapped: weakref.WeakKeyDictionary[Fields, _Mapped] = weakref.WeakKeyDictionary()
@@ -90,14 +97,15 @@ class Factors:
         self, names: Sequence[str], owners: Array, used: Array, shared: Array
     ) -> FactorTable:
         length = _padded(self.rule.factors, 4)
-        width, pairs = _padded(len(names) * length, 8), len(names) * (len(names) + 1) // 2
+        width, pairs = table_width(len(names), length), gate_count(len(names))
         encoded = (name.encode(errors="surrogateescape") for name in names)
         return FactorTable(
             owners,
             used,
             tables.allocate(self.capacity + 1, HEADER + 2 * width, np.float32, _SMALLER),
-            np.full(_padded(pairs, 8), self.rule.first_gate, np.float32),
-            np.full(_padded(pairs, 8), self.rule.gate_variance, np.float32),
+            np.zeros(pairs, np.float32),
+            np.zeros(pairs, np.float32),
+            np.full(pairs, self.rule.gate_variance, np.float32),
             shared,
             np.array([mmh3.hash(name, signed=False) for name in encoded], np.uint32),
             length,
@@ -107,7 +115,7 @@ class Factors:
     def clear(self, names: Sequence[str]) -> None:
         """Start afresh, with these columns."""
         owners = tables.allocate(self.capacity // WAYS, BUCKET, np.int32, _SMALLER)
-        shared = np.array([self.rule.first_trust, self.rule.trust_variance, 1, 0, 0, 0])
+        shared = np.array([0, self.rule.trust_variance, 1, 0])
         self.table = self._new_table(names, owners, np.zeros(1, np.int64), shared)
         self.names, self._fields_met = tuple(names), 0
 
@@ -116,7 +124,7 @@ class Factors:
         table = self.table
         homes = table.vectors.reshape(self.capacity + 1, -1)[: table.homes_used[0] + 1]
         owners = table.owners.reshape(-1, BUCKET)
-        return Snapshot(self.names, owners, homes, table.gates, table.gate_variances, table.shared)
+        return Snapshot(self.names, table.length, owners, homes, table.gates, table.gate_means, table.gate_variances, table.shared)
 
     def adopt_owners(self) -> None:
         """After the owners have been filled in from outside: check them, and count their homes."""
@@ -130,7 +138,7 @@ class Factors:
         self.clear(snapshot.names)
         self.table.owners[:] = snapshot.owners.ravel()
         self.adopt_owners()
-        for mine, given in zip(self.snapshot()[2:], snapshot[2:], strict=True):
+        for mine, given in zip(self.snapshot()[3:], snapshot[3:], strict=True):
             mine[:] = given
 
     def _is_chosen(self, name: str, fields: Fields) -> bool:
@@ -159,6 +167,7 @@ class Factors:
         homes[:, : HEADER + old.width] = before[:, : HEADER + old.width]
         homes[:, HEADER + table.width :][:, : old.width] = before[:, HEADER + old.width :]
         table.gates[: len(old.gates)] = old.gates
+        table.gate_means[: len(old.gates)] = old.gate_means
         table.gate_variances[: len(old.gates)] = old.gate_variances
         factor_steps.draw_new_columns(self.rule, table, len(self.names))
         self.table, self.names = table, names
@@ -217,37 +226,25 @@ class Factors:
             )
         return out
 
-    def with_terms(self, fields: Fields, placed: Placed, targets: Targets) -> Targets:
-        """The targets with each row's term added to its base."""
-        terms = self.terms(fields, placed.features(), placed.start, placed.end)
-        bases = self._scratch.array("bases", targets.bases.dtype.type, placed.end)
+    def add_terms(self, fields: Fields, placed: Placed, scores: Array) -> None:
+        """To the linear scores."""
         rows = slice(placed.start, placed.end)
-        bases[rows] = targets.bases[rows] + terms[rows]
-        return targets._replace(bases=bases)
+        scores[rows] += self.terms(fields, placed.features(), placed.start, placed.end)[rows]
 
-    def learn_rows(
-        self,
-        fields: Fields,
-        optimizer: Optimizer,
-        loss: Loss,
-        state: State,
-        placed: Placed,
-        targets: Targets,
-        scores: Array,
-    ) -> int:
-        """As `linear.learn_rows`."""
+    def learn(self, loss: Loss, fields: Fields, placed: Placed, targets: Targets, scores: Array) -> int:
+        """Add terms to the linear scores while learning. Returns a diverged row, or the end."""
         table = self.table
         return factor_steps.learn_rows(
-            optimizer,
-            loss,
-            state,
-            placed,
-            targets,
-            scores,
             self.rule,
+            loss,
             table,
             self.field_columns(fields),
+            placed.features(),
+            targets,
+            placed.start,
+            placed.end,
             self.members(int(placed.offsets[placed.end])),
             self.sums(table),
             self._scratch.array("partners", np.float32, len(table.column_seeds) * table.width),
+            scores,
         )

@@ -29,36 +29,14 @@ class Placed(NamedTuple):
 
 
 @inline
-def _row(placed: Placed, r: int, base: float) -> Row:
-    start, end = placed.offsets[r], placed.offsets[r + 1]
-    return Row(placed.slots, placed.values, start, end, float64(base), placed.lookahead)
+def _row(placed: Placed, targets: Targets, r: int) -> Row:
+    start, end, base = placed.offsets[r], placed.offsets[r + 1], float64(targets.bases[r])
+    return Row(placed.slots, placed.values, start, end, base, placed.lookahead)
 
 
 @inline
 def teaches(targets: Targets, r: int) -> bool:
     return targets.weights[r] > 0 and not math.isnan(targets.labels[r])
-
-
-@inline
-def learn_row(
-    optimizer: Optimizer,
-    loss: Loss,
-    state: State,
-    placed: Placed,
-    targets: Targets,
-    r: int,
-    base: float,
-) -> float:
-    """Score a good row, then learn it if it teaches."""
-    row = _row(placed, r, base)
-    label, weight = float64(targets.labels[r]), float64(targets.weights[r])
-    if not math.isnan(label):
-        state.labels[0], state.labels[1] = min(state.labels[0], label), max(state.labels[1], label)
-    if not teaches(targets, r):
-        return contract.score(optimizer, state, row)
-    score = contract.learn(optimizer, loss, state, row, label, weight)
-    state.rows[0] += 1
-    return score
 
 
 @kernel
@@ -70,7 +48,16 @@ def learn_rows(
         if targets.faults[r]:
             scores[r] = math.nan
             continue
-        scores[r] = learn_row(optimizer, loss, state, placed, targets, r, targets.bases[r])
+        row = _row(placed, targets, r)
+        label, weight = float64(targets.labels[r]), float64(targets.weights[r])
+        if not math.isnan(label):
+            state.labels[0] = min(state.labels[0], label)
+            state.labels[1] = max(state.labels[1], label)
+        if teaches(targets, r):
+            scores[r] = contract.learn(optimizer, loss, state, row, label, weight)
+            state.rows[0] += 1
+        else:
+            scores[r] = contract.score(optimizer, state, row)
         if not abs(scores[r]) < DIVERGED:
             return r
     return placed.end
@@ -85,7 +72,7 @@ def score_rows(
         if targets.faults[r]:
             scores[r] = math.nan
         else:
-            row = _row(placed, r, targets.bases[r])
+            row = _row(placed, targets, r)
             for i in range(row.start, row.end, 2):
                 contract.fetch_ahead(optimizer, state, row, i, 1)
             scores[r] = contract.score(optimizer, state, row)
@@ -113,5 +100,5 @@ def explain_rows(
     """Split each score into its features' `parts`, and the intercept's and base's in `fixed`."""
     for r in range(placed.start, placed.end):
         fixed[r, 0], fixed[r, 1] = contract.explain(
-            optimizer, state, _row(placed, r, targets.bases[r]), parts
+            optimizer, state, _row(placed, targets, r), parts
         )

@@ -95,12 +95,12 @@ class Model:
             teaches = (targets.faults[rows] == 0) & (targets.weights[rows] > 0) & learning
             teaches &= targets.labels[rows] == targets.labels[rows]  # which NaN is not
             if learning:
-                self.encoder.meet_fields(batch, chunk, teaches, self._make_room)
+                self.encoder.meet_fields(batch, chunk, teaches, self.make_room)
                 if self.factors:
                     self.factors.meet_fields(self.space.ranges, batch.fields)
             self.encoder.admit(batch, chunk, teaches, scratch)
 
-    def _make_room(self, slots: int) -> None:
+    def make_room(self, slots: int) -> None:
         if slots * self.width > len(self.state.table):
             old = self.slots
             grown = tables.allocate(
@@ -117,12 +117,11 @@ class Model:
         return Placed(offsets, slots, values, chunk.start, chunk.end, lookahead, fields)
 
     def score_chunk(self, batch: Batch, placed: Placed, scores: Array) -> None:
-        targets = batch.targets
-        if self.factors:
-            targets = self.factors.with_terms(batch.fields, placed, targets)
-        reached = linear.score_rows(self.optimizer, self.state, placed, targets, scores)
+        reached = linear.score_rows(self.optimizer, self.state, placed, batch.targets, scores)
         if reached < placed.end:
             raise DivergedError(batch.origin.locate(reached))
+        if self.factors:
+            self.factors.add_terms(batch.fields, placed, scores)
 
     def score(self, batch: Batch, scratch: Scratch) -> Array:
         """NaN for a bad row."""
@@ -140,11 +139,9 @@ class Model:
             self.settle(batch, chunk, scratch, learning=True)
             placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
             targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
-            job = self.optimizer, self.loss, self.state, placed, targets, scores
-            if self.factors:
-                reached = self.factors.learn_rows(batch.fields, *job)
-            else:
-                reached = linear.learn_rows(*job)
+            reached = linear.learn_rows(self.optimizer, self.loss, self.state, placed, targets, scores)
+            if self.factors and reached == chunk.end:
+                reached = self.factors.learn(self.loss, batch.fields, placed, targets, scores)
             self.sampler.correct(scores, rows)
             if reached < chunk.end:
                 self.has_diverged = True
@@ -167,6 +164,6 @@ class Model:
         digest = hashlib.sha256(self.state.shared.tobytes() + self.state.rows.tobytes())
         for slots in tables.used_rows(self.slots) if self.rows_learned else ():
             digest.update(slots.tobytes() + self.slots.take(slots, axis=0).tobytes())
-        for array in self.factors.snapshot()[1:] if self.factors else ():
+        for array in self.factors.snapshot()[2:] if self.factors else ():
             digest.update(array)
         return digest.hexdigest()[:32]

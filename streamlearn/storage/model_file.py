@@ -26,7 +26,7 @@ _KEPT_INPUT_SETTINGS = ("encoding", "decimal", "tag")  # later runs start from t
 _TABLE, _SIGHTINGS = ("slots", "table"), ("sighting_groups", "sightings")
 _SMALL_STATE = ("shared", "rows", "labels")
 _OWNERS, _VECTORS = ("factor_buckets", "factor_owners"), ("factor_homes", "factor_vectors")
-_SMALL_FACTOR_STATE = ("gates", "gate_variances", "shared")
+_SMALL_FACTOR_STATE = ("gates", "gate_means", "gate_variances", "shared")
 
 
 @dataclass
