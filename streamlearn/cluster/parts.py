@@ -113,7 +113,7 @@ def changes_of(model: Model, start: Sequence[Part | None]) -> list[Part]:
 def install(model: Model, head: Head, parts: Sequence[Part]) -> None:
     """Bring a model up to a later state of itself."""
     with model.guard.writing():
-        model._make_room(
+        model.make_room(
             max((first + (1 << bits) for first, bits in head.ranges.values()), default=0)
         )
         for name, its in head.ranges.items():

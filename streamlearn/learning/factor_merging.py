@@ -35,7 +35,11 @@ def _merged_owners(shards: Sequence[Snapshot]) -> Array:
     order = np.lexsort((-most, ~is_settled, buckets))
     ways = np.arange(len(order)) - np.searchsorted(buckets[order], buckets[order])
     kept, ways = order[ways < WAYS], ways[ways < WAYS]
-    columns = {KEYS: keys[kept], COUNTS: most[kept], HOMES: is_settled[kept].cumsum() * is_settled[kept]}
+    columns = {
+        KEYS: keys[kept],
+        COUNTS: most[kept],
+        HOMES: is_settled[kept].cumsum() * is_settled[kept],
+    }
     for at, values in columns.items():
         owners[buckets[kept], at + ways] = values
     return owners

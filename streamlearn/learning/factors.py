@@ -86,7 +86,9 @@ class Factors:
 
     def __init__(self, settings: Settings) -> None:
         assert settings.factor_bits is not None
-        self.rule = FactorRule(settings.factors, settings.random_seed, FACTOR_LOSSES.index(settings.loss))
+        self.rule = FactorRule(
+            settings.factors, settings.random_seed, FACTOR_LOSSES.index(settings.loss)
+        )
         self.is_field_aware, self.capacity = settings.field_aware, 1 << settings.factor_bits
         self._chosen, self._fields_met = settings.factor_fields, 0
         self._mapped: weakref.WeakKeyDictionary[Fields, _Mapped] = weakref.WeakKeyDictionary()
@@ -124,7 +126,16 @@ class Factors:
         table = self.table
         homes = table.vectors.reshape(self.capacity + 1, -1)[: table.homes_used[0] + 1]
         owners = table.owners.reshape(-1, BUCKET)
-        return Snapshot(self.names, table.length, owners, homes, table.gates, table.gate_means, table.gate_variances, table.shared)
+        return Snapshot(
+            self.names,
+            table.length,
+            owners,
+            homes,
+            table.gates,
+            table.gate_means,
+            table.gate_variances,
+            table.shared,
+        )
 
     def adopt_owners(self) -> None:
         """After the owners have been filled in from outside: check them, and count their homes."""
@@ -231,7 +242,9 @@ class Factors:
         rows = slice(placed.start, placed.end)
         scores[rows] += self.terms(fields, placed.features(), placed.start, placed.end)[rows]
 
-    def learn(self, loss: Loss, fields: Fields, placed: Placed, targets: Targets, scores: Array) -> int:
+    def learn(
+        self, loss: Loss, fields: Fields, placed: Placed, targets: Targets, scores: Array
+    ) -> int:
         """Add terms to the linear scores while learning. Returns a diverged row, or the end."""
         table = self.table
         return factor_steps.learn_rows(

@@ -139,7 +139,9 @@ class Model:
             self.settle(batch, chunk, scratch, learning=True)
             placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
             targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
-            reached = linear.learn_rows(self.optimizer, self.loss, self.state, placed, targets, scores)
+            reached = linear.learn_rows(
+                self.optimizer, self.loss, self.state, placed, targets, scores
+            )
             if self.factors and reached == chunk.end:
                 reached = self.factors.learn(self.loss, batch.fields, placed, targets, scores)
             self.sampler.correct(scores, rows)
