@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint wheel-check bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,10 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Builds a wheel, installs it in a clean environment, and trains and predicts there.
+wheel-check: | $(BIN)/python
+	$(BIN)/python -m bench.install
 
 bench: .venv/installed-bench
 	$(BIN)/python -m bench

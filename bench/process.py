@@ -1,5 +1,6 @@
 """Running one Python process and measuring it."""
 
+import contextlib
 import os
 import shlex
 import subprocess
@@ -28,18 +29,30 @@ class Finished(NamedTuple):
 
 
 def run_python(arguments: Sequence[str], **variables: str) -> Finished:
-    """Run the interpreter from the project's folder, with extra environment variables.
+    """Run the interpreter from the project's folder, with extra environment variables."""
+    return run_redirected(arguments, (), None, variables)
+
+
+def run_redirected(
+    arguments: Sequence[str], feeder: Sequence[str], output: Path | None, variables: dict[str, str]
+) -> Finished:
+    """As `feeder | python arguments > output`; either end may be left out.
 
     A child's peak memory starts at its parent's, so this package imports nothing large.
     """
     # Letting the warm-up run write bytecode keeps compiling it out of the timed runs.
     environment = os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""}
-    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+    with contextlib.ExitStack() as stack:
+        stdout, stderr = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2))
+        sink = stack.enter_context(output.open("w")) if output else stdout
         start = time.perf_counter()
+        source = None
+        if feeder:
+            source = stack.enter_context(subprocess.Popen(feeder, stdout=subprocess.PIPE)).stdout
         with subprocess.Popen(
             [sys.executable, *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
+            stdin=source or subprocess.DEVNULL,
+            stdout=sink,
             stderr=stderr,
             cwd=PROJECT,
             env=environment,

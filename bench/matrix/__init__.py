@@ -1,0 +1,1 @@
+"""Every feature through the command, a pipe and the library, beside the fastest peer."""
