@@ -18,7 +18,7 @@ from bench.process import PROJECT
 ROWS = 600
 EXTRAS = {
     "plot": "replay log.csv --report report.html",
-    "cluster": "train log.csv --cluster tcp://127.0.0.1:1",  # it fails before it could connect
+    "cluster": "train log.csv --workers 2",
 }
 # Every module must import, unless all that it lacks is a package of an extra.
 IMPORT_ALL = """
@@ -28,8 +28,9 @@ assert importlib.resources.files(streamlearn).joinpath("py.typed").is_file()
 for module in pkgutil.walk_packages(streamlearn.__path__, "streamlearn."):
     try:
         module.name.endswith("__main__") or importlib.import_module(module.name)
-    except ModuleNotFoundError as error:
-        assert error.name in ("matplotlib", "dask", "distributed"), (module.name, error)
+    except (ModuleNotFoundError, streamlearn.UsageError) as error:
+        missing = getattr(error.__context__ or error, "name", None)
+        assert missing in ("matplotlib", "dask", "distributed"), (module.name, error)
 for name in streamlearn.__all__:
     getattr(streamlearn, name)
 print(*streamlearn.load("model0.npz").predict("log.csv"))

@@ -15,9 +15,9 @@ HEADING = (
     f"{'feature':<16}{'rows':>11}{'command':>9}{'pipe':>9}{'library':>9}{'MB':>6}  "
     f"{'fastest peer':<22}{'speed-ups':<20}target"
 )
-LEGEND = """Seconds. The command, the pipe and VW's command are whole processes; a library's call is timed
-without its start-up. ~ marks a time that is scaled up from fewer rows. A target is met only if it
-is met through every interface."""
+LEGEND = """Seconds. The command, the pipe and VW's command are whole processes; a call of
+any library is timed without its start-up. ~ marks a time that is scaled up from fewer rows.
+A target is met only if it is met through every interface."""
 _LINEAR, _FLAT = 1.2, 1.1  # the growth, in time a row and in memory, that still counts as none
 
 

@@ -77,7 +77,7 @@ RANDOM = np.random.default_rng(0).random(5000)
     [
         (RANDOM < 0.002, "logistic", False),
         (np.arange(5000) < 2, "logistic", False),
-        (RANDOM < np.linspace(0.02, 0.5, 5000), "logistic", False),
+        (np.linspace(0.02, 0.5, 5000) > RANDOM, "logistic", False),
         (np.arange(5000) // 200 % 2, "logistic", True),
         ((RANDOM < 0.2) | (np.arange(5000) > 4800), "logistic", True),
         (np.sin(np.arange(5000) / 300), "squared", False),
