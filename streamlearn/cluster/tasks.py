@@ -35,7 +35,7 @@ Note = tuple[int, str]  # a level and a message, for the client to log
 PREDICTIONS, LINES, REJECTS = "predictions", "lines", "rejects"
 
 log = logging.getLogger("streamlearn")
-_scratch = Scratch()
+_scratch, _filters_lock = Scratch(), threading.Lock()
 
 
 class Job(NamedTuple):
@@ -65,28 +65,25 @@ class Report:
     features: int = 0  # in those rows
 
 
-class _Notes(logging.Handler):
-    """Keeps one thread's messages, since a worker may run several tasks at once."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.notes: list[Note] = []
-        self._thread = threading.get_ident()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:
-            self.notes.append((record.levelno, record.getMessage()))
-
-
 @contextlib.contextmanager
 def _noting() -> Iterator[list[Note]]:
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    log.addHandler(handler := _Notes())
+    """Holds back this thread's messages; a worker may run several tasks at once."""
+    notes: list[Note] = []
+    thread = threading.get_ident()
+
+    def is_anothers(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            notes.append((record.levelno, record.getMessage()))
+        return record.thread != thread
+
+    log.setLevel(log.level or logging.INFO)
+    with _filters_lock:  # the list is replaced, since other threads may be walking it
+        log.filters = [*log.filters, is_anothers]
     try:
-        yield handler.notes
+        yield notes
     finally:
-        log.removeHandler(handler)
+        with _filters_lock:
+            log.filters = [other for other in log.filters if other is not is_anothers]
 
 
 def with_notes(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Note]]:
