@@ -7,9 +7,12 @@ from typing import Any
 import click
 
 from streamlearn.cli import options
+from streamlearn.cli.cluster import cluster_options
+from streamlearn.cluster.spread import Spread
 from streamlearn.settings import COLUMNS, FEATURES, INPUT, LEARNING, RUN
 
 
+@cluster_options()
 @options.setting_options(INPUT, COLUMNS, FEATURES, LEARNING, RUN, but=("allow_missing",))
 @click.command(cls=options.GroupedCommand, short_help="Compare configurations on one log.")
 @options.inputs_argument
@@ -57,6 +60,7 @@ def replay(
     config: str | None,
     as_json: bool,
     quiet: bool,
+    spread: Spread | None,
     **given: Any,
 ) -> int:
     """Let several configurations predict each row and then learn it, and rank them.
@@ -78,7 +82,7 @@ def replay(
     timing = {name: given.pop(name) for name in TIMING}
     named = None if config is None else read_named(config)
     compared = combine(options.given_settings(given) | timing, named, parse_tries(tries))
-    result = run_replay(session, compared, request, config)
+    result = run_replay(session, compared, request, config, spread)
     click.echo(json.dumps(result.as_dict()) if as_json else result)
     if request.report is not None:
         result.save_report(request.report)

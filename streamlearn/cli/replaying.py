@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import click
 
 from streamlearn.cli.session import Session
+from streamlearn.cluster.spread import Spread
 from streamlearn.errors import UsageError
 from streamlearn.replaying.comparison import Replay, Request, compare
 from streamlearn.replaying.configurations import Configuration
@@ -50,11 +51,20 @@ def _check_outputs(
 
 
 def run_replay(
-    session: Session, configurations: Sequence[Configuration], request: Request, config: str | None
+    session: Session,
+    configurations: Sequence[Configuration],
+    request: Request,
+    config: str | None,
+    spread: Spread | None,
 ) -> Replay:
     compared = request.numbered(configurations)
     plan = request.plan(compared)
     _check_outputs(session, compared, request, config)
+    if spread is not None:
+        from streamlearn.cluster.replays import cluster_runner
+
+        with cluster_runner(spread, session.inputs) as run:
+            return compare(compared, request, plan, run)
     with contextlib.closing(_SessionSource(session)) as source:
         if request.has_variants:
             source.allow_rereading()

@@ -51,6 +51,10 @@ class Cluster:
         self._check_versions()
         threads = client.nthreads()
         self.workers, self.shards = len(threads), shards or sum(threads.values())
+        hosts = collections.Counter[str]()
+        for address, count in threads.items():
+            hosts[address.rpartition(":")[0]] += count
+        self.tasks_a_machine = min(max(hosts.values()), self.shards)
 
     def _check_versions(self) -> None:
         """The function that asks is Python's own, so that it runs where streamlearn is missing."""
@@ -82,7 +86,7 @@ class Cluster:
         for address, complaint in self._client.run(unseen_input, samples).items():
             if complaint:
                 raise DataError(
-                    f"the worker {printable(address)} {printable(complaint, 600)}; put the inputs "
+                    f"the worker {printable(address)} {printable(complaint, 600)}; put files "
                     "where every worker finds them under the same path, or on s3:// or gs://"
                 )
         return located

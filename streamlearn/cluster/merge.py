@@ -16,6 +16,8 @@ from streamlearn.sketches.count_min import CountMin
 
 Mergeable = Learner | CountMin | str | os.PathLike[str]
 
+_UNKNOWN_LOSS = 1e-3  # a file does not hold it, and a low one errs towards averaging
+
 
 def _opened(item: Mergeable) -> Learner | CountMin:
     if isinstance(item, Learner | CountMin):
@@ -67,7 +69,7 @@ def _merge_models(models: Sequence[Model], base: Model) -> Learner:
     start, before = parts.head_of(base), parts.changes_of(base, [None])
     models = [model for model in models if model.rows_learned > base.rows_learned] or [base]
     head = parts.merge_heads(start, list(map(parts.head_of, models)))
-    round = parts.describe_round(start, head, len(models), len(head.ranges), loss=0)
+    round = parts.describe_round(start, head, len(models), len(head.ranges), _UNKNOWN_LOSS)
     changes = [parts.changes_of(model, before)[0] for model in models]
     merged = parts.assemble(head, [parts.merge_part(head.settings, round, before[0], changes)])
     learner = Learner.__new__(Learner)

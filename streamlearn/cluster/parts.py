@@ -178,13 +178,11 @@ def merge_heads(start: Head, shards: Sequence[Head]) -> Head:
 
 
 def describe_round(start: Head, merged: Head, shards: int, features: float, loss: float) -> Round:
-    """`loss` is the mean over the round's rows, which tells the scale of a regression's errors."""
     before, after = int(start.rows[0]), int(merged.rows[0])
     has_scale = start.settings.loss in ("squared", "quantile")
-    curvature = 1 / max(loss, 1e-30) if has_scale else 1.0
     growth = (after - before) / before if before else math.inf
     state = State(np.zeros(0, np.float32), merged.shared, merged.rows, merged.labels)
-    return Round(merged.optimizer, state, shards, growth, features, curvature)
+    return Round(merged.optimizer, state, shards, growth, features, loss, has_scale)
 
 
 def _overlaid(

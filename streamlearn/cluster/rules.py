@@ -24,9 +24,9 @@ from streamlearn.learning.optimizers.bayes import EVIDENCE, SIZE
 from streamlearn.learning.optimizers.contract import State
 from streamlearn.settings import Settings
 
-_LEAST_STIFFNESS = 6.0  # ids that imply each other, such as an ad's and its campaign's
+_LEAST_STIFFNESS = 4.0  # ids that imply each other, such as an ad's and its campaign's
 _MOST_GAIN = 1.8  # an error that a round corrects twice over would never shrink
-_COARSE_EVIDENCE = 1 << 13  # beyond it, float32 may round a gain away, so shards are averaged
+_COARSE_ROWS = 1 << 22  # float32 rounds away what one row adds to the evidence of so many
 _TINY = np.float32(1e-18)
 
 
@@ -38,7 +38,18 @@ class Round(NamedTuple):
     shards: int
     growth: float  # its rows over those learned before
     features: float  # in a row
-    curvature: float  # of the loss, over its squared slope
+    loss: float  # the mean over its rows
+    has_scale: bool  # whether the loss is in the labels' units
+
+    @property
+    def curvature(self) -> float:
+        """Of the loss, over its squared slope."""
+        return 1 / max(self.loss, 1e-30) if self.has_scale else 1.0
+
+    @property
+    def evidence_of_a_row(self) -> float:
+        """Roughly, and rather too little."""
+        return 0.5 if self.has_scale else self.loss / 8
 
 
 class Overlap(NamedTuple):
@@ -93,7 +104,8 @@ def _bayes(round: Round, overlap: Overlap) -> Array:
     most = max(_stable_stiffness(round, round.growth * 2**k) for k in range(20))
     forgotten = np.maximum(1 - held / np.maximum(known, 1)[:, None], 0)
     stiffness = (usual + (most - usual) * forgotten) / held  # ρ/τ
-    unseen = known * (known > _COARSE_EVIDENCE)
+    # Where gains may have been rounded away, shards are averaged.
+    unseen = known * (known > _COARSE_ROWS * round.evidence_of_a_row)
 
     def terms(places: Array, rows: Array) -> Array:
         moves = _at_size(rows, sizes[places], is_intercept[places]) - start.take(places, axis=0)

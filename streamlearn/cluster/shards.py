@@ -21,7 +21,7 @@ from streamlearn.rows import Position
 LEAST_ROWS, MOST_ROWS = 1 << 10, 1 << 22  # of a shard, where the input can be cut
 _SAMPLE_BYTES = 1 << 18
 _COMPRESSION = 4  # only sizes shards
-_OPENING, _CLOSING = 1 / 16, 1 / 100  # shares of the rows that one shard learns alone
+_OPENING, _CLOSING = 1 / 16, 1 / 32  # shares of the rows that one shard learns alone
 
 
 class Shard(NamedTuple):
@@ -98,13 +98,17 @@ def _extent(input: Input, schema: Schema) -> _Extent:
     return _Extent(size, size / 100)
 
 
+def require_files(inputs: Sequence[Input]) -> None:
+    for input in inputs:
+        if input.size is None:
+            raise UsageError(f"{input.name} is not a file that workers can open; name files")
+
+
 class Cutter:
     """Takes shards from the inputs, in order. Where it cuts depends on nothing but their bytes."""
 
     def __init__(self, inputs: Sequence[Input], schema: Schema, start: Position) -> None:
-        for input in inputs:
-            if input.size is None:
-                raise UsageError(f"{input.name} is not a file that workers can open; name files")
+        require_files(inputs)
         self._inputs, self._place = inputs, start._replace(line=1)
         self._extent = functools.lru_cache(2)(lambda index: _extent(inputs[index], schema))
         sizes = [input.size or 0 for input in reversed(inputs)]
@@ -157,7 +161,7 @@ class Cutter:
 
 def safe_growth(shards: int) -> float:
     """A round's rows over those learned before it, up to which merging loses next to nothing."""
-    return max(0.5 / shards, 0.05)
+    return max(0.4 / shards, 0.04)
 
 
 def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | None) -> list[Shard]:
@@ -168,7 +172,7 @@ def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | N
         return []
     left, least = cutter.rows_left(), cutter.least_rows()
     opening = min((learned + left) * _OPENING, MOST_ROWS)
-    closing = min((learned + left) * _CLOSING, MOST_ROWS / 4)
+    closing = min((learned + left) * _CLOSING, MOST_ROWS / 16)
     if most_shards == 1 or left <= 2 * max(closing, LEAST_ROWS):
         return [cutter.take(MOST_ROWS)[0]]
     if 2 * learned < opening:

@@ -5,9 +5,9 @@ import copy
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from streamlearn.running.run import Run, schema_for
 from streamlearn.running.scan import Pass, Scan
 from streamlearn.sketches.count_min import CountMin
 
-T = TypeVar("T")
 Note = tuple[int, str]  # a level and a message, for the client to log
 
 # What a shard can keep of each row.
@@ -66,7 +65,7 @@ class Report:
 
 
 @contextlib.contextmanager
-def _noting() -> Iterator[list[Note]]:
+def noting() -> Iterator[list[Note]]:
     """Holds back this thread's messages; a worker may run several tasks at once."""
     notes: list[Note] = []
     thread = threading.get_ident()
@@ -86,11 +85,6 @@ def _noting() -> Iterator[list[Note]]:
             log.filters = [other for other in log.filters if other is not is_anothers]
 
 
-def with_notes(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Note]]:
-    with _noting() as notes:
-        return function(*arguments), notes
-
-
 def unseen_input(inputs: Sequence[Input]) -> str | None:
     """A complaint about the first input that is not here as the client sees it."""
     for input in inputs:
@@ -107,7 +101,7 @@ def unseen_input(inputs: Sequence[Input]) -> str | None:
 def read_shard(run: Pass, inputs: list[Input], shard: Shard) -> Report:
     failure = None
     run.position = shard.start
-    with _noting() as notes:
+    with noting() as notes:
         try:
             if complaint := unseen_input(inputs[shard.start.input : shard.end.input + 1]):
                 raise DataError(f"a worker {complaint}; inputs must not change during a run")

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from streamlearn.cluster.spread import spread_of
 from streamlearn.errors import UsageError
 from streamlearn.readers.inputs import find_inputs
 from streamlearn.replaying.comparison import FileName, Replay, Request, compare
@@ -21,6 +22,8 @@ def replay(
     tries: Mapping[str, Any] | None = None,
     configurations: Named | FileName | None = None,
     filesystem: Any = None,
+    client: Any = None,
+    shards: int | None = None,
     **options: Any,
 ) -> Replay:
     """Compare configurations on one log, each predicting every row before it learns it.
@@ -29,7 +32,7 @@ def replay(
     try, in every combination. `configurations` maps names to settings, or is a TOML file of them.
     Other keywords mirror the command line: time, time_format, window, by, threshold, label_delay,
     freeze_after, ablate, suggest_crosses, memory, output, predictions, report, and any setting
-    that all configurations share.
+    that all configurations share. A Dask `client` spreads the configurations over its workers.
 
     >>> rows = [{"a": k % 2, "b": k % 3 % 2, "click": k % 2 ^ k % 3 % 2} for k in range(600)]
     >>> result = replay(rows, tries={"cross": [None, "a:b"]}, bits=10)
@@ -44,12 +47,20 @@ def replay(
         raise UsageError('tries must map settings to their values, as in {"bits": [18, 22]}')
     compared = request.numbered(combine(options, configurations, tries or {}))
     plan, files = request.plan(compared), files_in(data)
-    with contextlib.closing(Source(find_inputs(files, filesystem) if files else data, y)) as source:
-        if request.has_variants:
-            source.allow_rereading()
-        result = compare(
-            compared, request, plan, lambda its, how: run_configurations(its, source, how)
-        )
+    if spread := spread_of(client, shards):
+        from streamlearn.cluster.replays import cluster_runner
+        from streamlearn.cluster.runs import file_inputs
+
+        with cluster_runner(spread, file_inputs(data, y, filesystem)) as run:
+            result = compare(compared, request, plan, run)
+    else:
+        source = Source(find_inputs(files, filesystem) if files else data, y)
+        with contextlib.closing(source):
+            if request.has_variants:
+                source.allow_rereading()
+            result = compare(
+                compared, request, plan, lambda its, how: run_configurations(its, source, how)
+            )
     if request.report is not None:
         result.save_report(request.report)
     return result
