@@ -1,4 +1,4 @@
-"""python -m bench.drift: `auto` on a stream that changes, on one that does not, and on a long one."""
+"""python -m bench.drift: `auto` on a stream that changes, one that does not, and a long one."""
 
 import argparse
 import copy

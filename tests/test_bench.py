@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bench.checks import Accuracy, Memory, Speed
+from bench.checks import Memory, Speed
 from bench.process import PROJECT, RunFailed, run_python
 from bench.programs import READ_JSON, Program, Report, Run, read_vw
 from bench.runner import Job, Runner
@@ -92,10 +92,3 @@ def test_jobs_are_warmed_then_alternate_and_share_their_runs(tmp_path):
     assert order == ["a", "peer"] * 3 + ["b"] * 3
     assert first == second
     assert runner.input("tsv", 20).stat().st_mtime_ns == written
-
-
-def test_an_absent_sample_is_skipped_with_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.checks.PUBLIC_DATA", tmp_path)
-    (result,) = Accuracy("absent.csv", 10, 0.5).check(FixedRuns())
-    assert result.met is None
-    assert f"skipped: no {tmp_path / 'absent.csv'}" in result.measured

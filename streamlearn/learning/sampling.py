@@ -6,32 +6,35 @@ ln(1/R) is added to each score while it is learned. Under hinge loss, a kept neg
 
 import math
 
+import mmh3
 import numpy as np
 
 from streamlearn.compiled import Array, kernel
-from streamlearn.compiled.lanes import lane, splat
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError
-from streamlearn.hashing.murmur import murmur_of_code
 from streamlearn.rows import Targets
 from streamlearn.settings import Settings
+
+_GOLDEN = 0x9E3779B9  # 2³²/φ
 
 
 @kernel
 def _thin(
     targets: Targets, start: int, end: int, share: float, gain: float, seed: int, met: Array
 ) -> None:
-    """A negative's lot is the hash of how many came before it, so no block size changes it."""
+    """The n-th negative's lot is n·φ + seed, modulo 1, with φ the golden ratio. Such lots fall into
+    step with no pattern in a log, and keep the share far more exactly than independent ones."""
     for r in range(start, end):
         if targets.labels[r] == 0 and targets.weights[r] > 0 and targets.faults[r] == 0:
-            lot = murmur_of_code(splat(met[0], np.uint32, 1), splat(seed, np.uint32, 1))
-            targets.weights[r] *= gain if lane(lot, 0) < share * 2.0**32 else 0.0
+            lot = (met[0] * _GOLDEN + seed) & 0xFFFFFFFF
+            targets.weights[r] *= gain if lot < share * 2.0**32 else 0.0
             met[0] += 1
 
 
 class Sampler:
     def __init__(self, settings: Settings) -> None:
-        self._share, self._seed = settings.keep_negatives, settings.random_seed
+        self._share = settings.keep_negatives
+        self._seed = mmh3.hash("negatives", settings.random_seed, signed=False)
         self._kept = settings.keep_negatives * settings.negatives_kept_upstream
         if self._kept < 1 and settings.loss not in ("logistic", "hinge"):
             raise UsageError(

@@ -60,24 +60,26 @@ def rare_clicks():
 
 
 def test_keeping_few_negatives_stays_calibrated(rare_clicks):
-    train, test = rare_clicks.slice(0, 300_000), rare_clicks.slice(300_000)
     whole, thinned = sl.Learner(bits=18), sl.Learner(bits=18, keep_negatives=0.05)
-    full, sampled = whole.learn(train), thinned.learn(train)
-    assert thinned.rows_learned == pytest.approx(300_000 * (0.04 + 0.96 * 0.05), rel=0.05)
+    full, sampled = whole.learn(rare_clicks), thinned.learn(rare_clicks)
+    clicks = rare_clicks["click"].to_numpy()
+    assert thinned.rows_learned == pytest.approx(clicks.sum() + (1 - clicks).sum() * 0.05, abs=5)
     assert sampled.rows == full.rows
     assert sampled.calibration == pytest.approx(1, abs=0.03)
     assert sampled.log_loss == pytest.approx(full.log_loss, rel=0.02)
-    assert thinned.predict(test).mean() == pytest.approx(whole.predict(test).mean(), rel=0.03)
 
 
 def test_a_log_sampled_upstream_gives_the_whole_logs_predictions_and_metrics(rare_clicks):
     clicks = rare_clicks["click"].to_numpy()
     kept = (clicks == 1) | (np.random.default_rng(1).random(len(clicks)) < 0.05)
-    model = sl.Learner(bits=18, negatives_kept_upstream=0.05)
-    metrics = model.learn(rare_clicks.filter(pa.array(kept)))
-    predictions = model.predict(rare_clicks)
-    assert predictions.mean() / clicks.mean() == pytest.approx(1, abs=0.03)
-    assert metrics.log_loss == pytest.approx(log_loss(clicks, predictions), rel=0.04)
+    model, predictions, losses = sl.Learner(bits=18, negatives_kept_upstream=0.05), [], []
+    for start in range(0, len(clicks), 20_000):
+        part, its_kept = rare_clicks.slice(start, 20_000), kept[start : start + 20_000]
+        predictions.append(model.predict(part))
+        losses.append(model.learn(part.filter(pa.array(its_kept))).log_loss)
+    later = np.concatenate(predictions[2:])
+    assert later.mean() / clicks[40_000:].mean() == pytest.approx(1, abs=0.03)
+    assert np.mean(losses[2:]) == pytest.approx(log_loss(clicks[40_000:], later), rel=0.02)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])

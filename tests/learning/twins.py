@@ -206,11 +206,13 @@ class Bayes(Twin):
 
         pull, h = pull / noise, h / noise
         self.g = self.g * (1 - 1 / 300) + inputs * pull
-        self.i = self.i * (1 - 2 / 300) + inputs**2 * (h * weight + pull**2) / 2 + 1e-30
-        is_off = self.g**2 > 15 * self.i
+        self.i = self.i * (1 - 2 / 300) + inputs**2 * (h * weight + max(h * weight, pull**2)) / 2
+        is_off = self.g**2 > 15 * (self.i + 1e-30)
         self.a += spread * pull
         self.c -= np.outer(spread, spread) * h / (1 + h * spread @ inputs)
-        self.c += np.diag(1.5e-8 + is_off * np.minimum((self.g * weight / self.i) ** 2 / 4, 1))
+        self.c += np.diag(
+            4e-9 + is_off * np.minimum((self.g * weight / (self.i + 1e-30)) ** 2 / 4, 1)
+        )
         self.g[is_off] = 0
 
 

@@ -117,7 +117,7 @@ class Bayes(NamedTuple):
     drifts: tuple[float, ...] = (1e-6, _LEAST_DRIFT, _LEAST_DRIFT, _LEAST_DRIFT, 1e-5, 1e-3)
     absolute: tuple[float, ...] = (0.0, 1.0, 0.0, 1.0, 0.0, 0.0)
     intercept_variance: float = 16.0
-    stack_drift: float = 1.5e-8
+    stack_drift: float = 4e-9
     stack_threshold: float = 15.0
     is_repeating: bool = False  # true only while a later pass learns
 

@@ -92,7 +92,7 @@ def held(x: float, size: float, evidence: float) -> float:
 def _walk(
     optimizer: Optimizer, priors: Priors, state: State, row: Row, gains: Any, values: int
 ) -> tuple[Lanes, Lanes, bool]:
-    """For `_INDICATORS`, S is taken to be 1, and is out of date if it is anything but 1 or unset."""
+    """For `_INDICATORS`, S is taken to be 1; it is out of date if it is neither 1 nor unset."""
     table, is_stale = state.table, False
     means = variances = splat(0, np.float32, 8)
     others, ones = splat(0, np.int32, 8), splat(1, np.float32, 8)

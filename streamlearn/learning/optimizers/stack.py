@@ -5,7 +5,8 @@
 c is the score of a constant model, and u holds each lane's lead over c, then a 1.
 
 C grows a little with every row, so the stack never stops listening. It also keeps the recent sums
-G = Σ pull·u and I = Σ u²·(h + pull²)/2. While nothing changes, G²/I is about 1. If it passes a
+G = Σ pull·u and I = Σ u²·(h + max(h, pull²))/2. While nothing changes, G²/I is about 1,
+however rare clicks are. If it passes a
 threshold, that input's weight is off by about G/I, and its variance grows to match.
 """
 
@@ -74,7 +75,7 @@ def update(shared: Array, lesson: Lesson, spread: Lanes, drift: float, threshold
     store(shared, MEANS, load(shared, MEANS, 8) + spread * pull)
     slopes = load(shared, _SLOPES, 8) * (1 - 1 / _MEMORY) + inputs * pull
     information = load(shared, _INFORMATION, 8) * (1 - 2 / _MEMORY)
-    information += inputs * inputs * ((h * weight + pull * pull) / 2) + 1e-30
+    information += inputs * inputs * ((h * weight + max(h * weight, pull * pull)) / 2) + 1e-30
     growth = splat(drift, np.float64, 8)
     is_off = slopes * slopes > information * threshold
     if bits(is_off):
