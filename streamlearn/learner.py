@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamlearn.cluster.spread import Spread, spread_of
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError
@@ -17,6 +18,7 @@ from streamlearn.readers.targets import Weighted
 from streamlearn.rows import Batch
 from streamlearn.running.run import Run, schema_for
 from streamlearn.running.scan import Turn
+from streamlearn.running.training import run_for
 from streamlearn.serving.server import Server, check_weights_allowed
 from streamlearn.settings import INPUT, PASSES, RUN, Settings
 from streamlearn.storage import model_file
@@ -35,7 +37,8 @@ class Learner:
 
     `data` is a path, glob or folder, a list of them, a file object, anything with the Arrow stream
     interface (pandas, polars, pyarrow, DuckDB), a SciPy sparse matrix, or an iterable of dicts.
-    `filesystem` is a `pyarrow.fs.FileSystem` on which to find paths.
+    `filesystem` is a `pyarrow.fs.FileSystem` on which to find paths, and `client` a Dask client
+    whose workers are to read them.
 
     Any threads may call any methods at once. Each prediction comes from one state of the model.
     """
@@ -92,39 +95,61 @@ class Learner:
         loss, optimizer = self.settings.loss, self.settings.optimizer
         return f"<Learner: {loss} loss, {optimizer}, {self.rows_learned:,} rows learned>"
 
-    def _run(self, model: Model, purpose: Purpose, y: Any) -> Run:
-        return Run(model, schema_for(model, purpose, y is not None, self._scratch))
+    def _run(self, model: Model, purpose: Purpose, y: Any, spread: Spread | None) -> Run:
+        schema = schema_for(model, purpose, y is not None, self._scratch)
+        if spread is None:
+            return run_for(model, schema)
+        from streamlearn.cluster.runs import ClusterRun
+
+        return ClusterRun(model, schema, spread)
 
     def learn(
-        self, data: Any, y: Any = None, *, weights: Any = None, filesystem: Any = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        filesystem: Any = None,
+        client: Any = None,
+        shards: int | None = None,
+        round_growth: float | None = None,
     ) -> Metrics:
         """Predict each row, then learn it. Returns the metrics of those predictions."""
         server = self._server
+        run = self._run(server.model, Purpose.TRAIN, y, spread_of(client, shards, round_growth))
         try:
-            run = self._run(server.model, Purpose.TRAIN, y)
             return _finished(run, data, _weighted(server.model, y, weights), filesystem)
         finally:
-            server.after_bulk_learning()
+            server.start_afresh()
+            if run.model is not server.model and self._server is server:
+                self._adopt(run.model)  # that of the best pass
 
     def evaluate(
-        self, data: Any, y: Any = None, *, weights: Any = None, filesystem: Any = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        filesystem: Any = None,
+        client: Any = None,
+        shards: int | None = None,
     ) -> Metrics:
         """Metrics without learning."""
-        run = self._run(self._model, Purpose.EVALUATE, y)
+        run = self._run(self._model, Purpose.EVALUATE, y, spread_of(client, shards))
         return _finished(run, data, _weighted(run.model, y, weights), filesystem)
 
-    def predict(self, data: Any, *, raw: bool = False, filesystem: Any = None) -> Array:
-        """A probability (logistic loss) or score for each row; NaN for a bad row.
+    def predict(
+        self, data: Any, *, filesystem: Any = None, client: Any = None, shards: int | None = None
+    ) -> Array:
+        """A probability (logistic loss) or score for each row; NaN for a bad row."""
+        run = self._run(self._model, Purpose.PREDICT, None, spread_of(client, shards))
+        return _collected(run, data, filesystem)
 
-        `raw` asks for the score under every loss: the log-odds, under logistic loss.
-        """
-        model, parts = self._model, [np.empty(0)]
-        run = (_RawRun if raw else Run)(
-            model, schema_for(model, Purpose.PREDICT, False, self._scratch)
-        )
-        run.sinks.append(lambda batch, part: parts.append(part))
-        _finished(run, data, None, filesystem)
-        return np.concatenate(parts)
+    def scores(self, data: Any, *, filesystem: Any = None) -> Array:
+        """As `predict`, but the score under every loss: under logistic loss, the log-odds."""
+        model = self._model
+        run = _ScoringRun(model, schema_for(model, Purpose.PREDICT, False, self._scratch))
+        return _collected(run, data, filesystem)
 
     def learn_one(self, row: Mapping[Any, Any], y: Any = None, weight: float | None = None) -> None:
         """Learn one row. Without `y`, the row holds its label. A bad row raises DataError."""
@@ -148,11 +173,17 @@ class Learner:
         """
         return self._server.explain(row)
 
+    def for_river(self) -> Any:
+        """This learner as a River classifier, or regressor if its labels are not binary."""
+        from streamlearn.river_models import RiverClassifier, RiverRegressor
+
+        return (RiverClassifier if self.settings.has_binary_labels else RiverRegressor)(self)
+
 
 load = Learner.load
 
 
-class _RawRun(Run):
+class _ScoringRun(Run):
     """Its sinks are given scores."""
 
     def _finish(self, batch: Batch, turn: Turn, predict: Callable[[Array], Array]) -> None:
@@ -167,6 +198,13 @@ def _finished(run: Run, data: Any, y: Any, filesystem: Any) -> Metrics:
     run.read_data(data, y, filesystem)
     run.check_outcome()
     return run.metrics()
+
+
+def _collected(run: Run, data: Any, filesystem: Any) -> Array:
+    parts = [np.empty(0)]
+    run.sinks.append(lambda batch, part: parts.append(part))
+    _finished(run, data, None, filesystem)
+    return np.concatenate(parts)
 
 
 def _weighted(model: Model, y: Any, weights: Any) -> Any:

@@ -1,4 +1,4 @@
-"""scikit-learn's protocol for parameters, so that its `clone` and searches take the hashers."""
+"""scikit-learn's protocol, so that its pipelines and searches take the hashers and the classifier."""
 
 from typing import Any, Self
 
@@ -10,5 +10,22 @@ class Parameters:
         return dict(self._parameters)
 
     def set_params(self, **changes: Any) -> Self:
+        """What was fitted is forgotten."""
         self.__dict__ = type(self)(**(self._parameters | changes)).__dict__
         return self
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in self._parameters.items())
+        return f"{type(self).__name__}({given})"
+
+    def __sklearn_tags__(self) -> Any:
+        """Those of a transformer that needs no fitting."""
+        from sklearn import utils  # only scikit-learn calls this
+
+        return utils.Tags(
+            estimator_type=None,
+            target_tags=utils.TargetTags(required=False),
+            transformer_tags=utils.TransformerTags(preserves_dtype=[]),
+            requires_fit=False,
+            input_tags=utils.InputTags(sparse=True, categorical=True, string=True, dict=True),
+        )

@@ -107,8 +107,8 @@ class PredictingDesk(Desk):
 class LearningDesk(Desk):
     def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
         model, (offsets, slots, values, fields) = self.model, encoding.placed
-        labels, weights, bases = np.zeros((3, 1), np.float32)
-        targets = Targets(labels, weights, bases, encoding.faults)
+        checked = np.zeros((3, 1), np.float32)
+        targets = Targets(checked[0], checked[1], checked[2], encoding.faults)
         labels, weights, bases, scores = np.zeros((4, 1))
         is_binary = model.settings.has_binary_labels
         teaching = Teaching(reading.parsed.rows, labels, weights, bases, is_binary, targets)

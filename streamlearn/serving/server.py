@@ -52,9 +52,10 @@ class Server:
                     desk.unbind()
         self._known, self._state = known, model.state
 
-    def after_bulk_learning(self) -> None:
+    def start_afresh(self) -> None:
+        """For after a run, which may have found the label or the columns."""
         with self._guard.lock:
-            self._learning = {}  # the label or the columns may be known now
+            self._predicting, self._ranker, self._learning = None, None, {}
 
     def _predicting_desk(self) -> PredictingDesk:
         if self._writes != self._guard.writes:

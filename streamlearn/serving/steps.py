@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     parsed: JsonOutput
     described: Described
     stamps: Array
-    index: Array
+    repeats: Array
 
 
 class Encoding(NamedTuple):
@@ -76,7 +76,7 @@ def read_rows(pack: Pack, dicts: int, size: int) -> bool:
         parsed.cells, parsed.ends[rows - 1], int64(POINT), how.described, int64(0), int64(0)
     )
     emit_rows(how.described, parsed.fields, parsed.ends, rows, features, parsed.rows.faults)
-    merge_rows(features, rows, how.stamps, how.index)
+    merge_rows(features, rows, how.stamps, how.repeats)
     return True
 
 
