@@ -1,4 +1,4 @@
-"""scikit-learn's protocol, so that its pipelines and searches take the hashers and the classifier."""
+"""scikit-learn's protocol, so that its pipelines and searches take our estimators."""
 
 from typing import Any, Self
 
@@ -11,7 +11,9 @@ class Parameters:
 
     def set_params(self, **changes: Any) -> Self:
         """What was fitted is forgotten."""
-        self.__dict__ = type(self)(**(self._parameters | changes)).__dict__
+        fresh = type(self)(**(self._parameters | changes))
+        self.__dict__ = {name: its for name, its in vars(self).items() if name[-1] != "_"}
+        self.__dict__ |= vars(fresh)
         return self
 
     def __repr__(self) -> str:

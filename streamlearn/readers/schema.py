@@ -16,7 +16,6 @@ from streamlearn.errors import DataError, UsageError, listing, printable, sugges
 from streamlearn.hashing import fields as roles
 from streamlearn.hashing.fields import Fields, fold
 from streamlearn.layout import Layout
-from streamlearn.rows import Spans
 from streamlearn.settings import WILDCARD, Settings, option
 
 log = logging.getLogger("streamlearn")
@@ -65,7 +64,7 @@ class Schema:
     purpose: Purpose
     labels_given: bool  # the caller passes y
     scratch: Scratch = field(default_factory=Scratch)
-    given_labels: Callable[[int, int], Spans | Array | None] | None = None  # by first row and count
+    given_labels: Callable[[int, int], Any] | None = None  # a Column, by first row and count
     later_columns: Callable[[], Iterable[str]] = tuple  # of inputs that are not open yet
     finds_label: bool = False  # to leave it out, though labels are not read
     keeps_text: bool = False  # every batch can name its features

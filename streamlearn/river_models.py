@@ -1,0 +1,45 @@
+"""A `Learner` behind River's interfaces. Only `Learner.for_river` imports this."""
+
+import dataclasses
+from typing import Any, Self
+
+from river import base
+
+from streamlearn.errors import UsageError
+
+
+class _Adapter(base.Estimator):
+    def __init__(self, learner: Any) -> None:
+        self.learner = learner
+
+    def learn_one(self, x: Any, y: Any, w: float | None = None) -> None:
+        self.learner.learn_one(x, y, w)
+
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
+        """As in River, a clone has learned nothing. `new_params` are the learner's settings."""
+        if include_attributes:
+            return super().clone(new_params, include_attributes)
+        settings = dataclasses.asdict(self.learner.settings) | (new_params or {})
+        return type(self)(type(self.learner)(**settings))
+
+
+class RiverClassifier(_Adapter, base.Classifier):
+    def __init__(self, learner: Any) -> None:
+        if learner.settings.positive is not None:
+            raise UsageError("River's binary labels are True and False; leave out positive=")
+        super().__init__(learner)
+        self._is_logistic = learner.settings.loss == "logistic"
+
+    def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
+        if not self._is_logistic:
+            raise NotImplementedError("hinge loss gives no probabilities; use logistic loss")
+        probability = self.learner.predict_one(x)
+        return {False: 1 - probability, True: probability}
+
+    def predict_one(self, x: Any, **kwargs: Any) -> bool:
+        return self.learner.predict_one(x) > (0.5 if self._is_logistic else 0)
+
+
+class RiverRegressor(_Adapter, base.Regressor):
+    def predict_one(self, x: Any) -> float:
+        return self.learner.predict_one(x)

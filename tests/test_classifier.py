@@ -1,0 +1,191 @@
+"""StreamClassifier, the hashers and Learner inside scikit-learn and River."""
+
+import copy
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from river import evaluate, metrics
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import streamlearn as sl
+from data_gen import Log
+from tests import support
+
+TABLE = Log(seed=6).table(600)
+CLICKS = TABLE["click"].to_numpy()
+FRAME = TABLE.drop_columns("click").to_pandas()
+X, Y = make_classification(2000, 8, n_clusters_per_class=1, class_sep=0.7, random_state=0)
+
+
+def classifier(**settings):
+    return sl.StreamClassifier(bits=12, **settings)
+
+
+@pytest.mark.parametrize("classes", [(False, True), (3, 7), (-1.5, 0.5), ("no", "yes")], ids=str)
+def test_any_two_labels_give_the_learners_probabilities(classes):
+    learner, labels = sl.Learner(bits=12), np.array(classes)[CLICKS]
+    learner.learn(TABLE)
+    expected = learner.predict(TABLE)
+    for rows in FRAME, pl.from_pandas(FRAME), TABLE.drop_columns("click").to_pylist():
+        model = classifier(shuffle=False).fit(rows, labels)
+        assert model.classes_.tolist() == list(classes)
+        np.testing.assert_allclose(model.predict_proba(rows), np.c_[1 - expected, expected])
+        np.testing.assert_allclose(model.decision_function(rows), -np.log(1 / expected - 1))
+        assert (model.predict(rows) == np.where(expected > 0.5, classes[1], classes[0])).all()
+        assert model.score(rows, labels) == np.mean((expected > 0.5) == CLICKS)
+
+
+def test_numbers_sorted_by_class_are_learned_about_as_well_as_by_an_exact_solver():
+    order = np.argsort(Y)
+    best = log_loss(Y, LogisticRegression().fit(X, Y).predict_proba(X))
+    dense = classifier().fit(X[order], Y[order]).predict_proba(X)
+    assert log_loss(Y, dense) < best + 0.02
+    from_csr = classifier().fit(sparse.csr_matrix(X[order]), Y[order])
+    assert (from_csr.predict_proba(X.tolist()) == dense).all()
+
+
+def test_an_array_of_objects_is_read_as_a_frame_is():
+    cells = FRAME[["c1", "i2", "c25"]].set_axis(["c0", "c1", "c2"], axis=1)
+    expected = classifier().fit(cells, CLICKS).decision_function(cells)
+    array = cells.to_numpy()
+    assert (classifier().fit(array, CLICKS).decision_function(array) == expected).all()
+
+
+def test_partial_fits_add_up_to_one_pass_and_fit_starts_afresh():
+    model, whole = classifier(passes=2), classifier(shuffle=False).fit(X, Y)
+    model.partial_fit(X[:1], Y[:1], classes=[1, 0]).partial_fit(X[1:], Y[1:])
+    assert (model.decision_function(X) == whole.decision_function(X)).all()
+    assert whole.fit(X[:50], Y[:50]).learner_.rows_learned == 50
+    before = model.fit(X, Y).learner_.rows_learned
+    assert model.partial_fit(X[:30], Y[:30]).learner_.rows_learned == before + 30
+
+
+@pytest.mark.parametrize("rows", [X, FRAME], ids=["matrix", "frame"])
+def test_sample_weights_move_the_odds_by_their_ratio(rows):
+    labels = np.arange(len(rows)) % 2
+    rows = rows * 0 if rows is X else rows.assign(same=1)[["same"]]
+    model = classifier().fit(rows, labels, sample_weight=np.where(labels, 1.0, 0.25))
+    assert model.predict_proba(rows)[0, 1] == pytest.approx(0.8, abs=0.03)
+
+
+def test_the_column_that_y_came_from_is_no_feature():
+    frame = FRAME.assign(bought=np.where(CLICKS, "yes", "no"))
+    leaky, clean = classifier().fit(frame, frame["bought"]), classifier().fit(FRAME, CLICKS)
+    assert (leaky.predict_proba(frame) == clean.predict_proba(FRAME)).all()
+
+
+def test_mistakes_are_refused():
+    fitted, holed = classifier().fit(X, Y), np.where(X[3, 2] == X, np.nan, X)
+    for wrong, message in [
+        (lambda: classifier().predict(X), "not fitted"),
+        (lambda: classifier().fit(X, Y * 0), "only one class"),
+        (lambda: classifier().fit(X, np.arange(len(X)) % 3), "Only binary"),
+        (lambda: classifier().fit(X, Y[1:]), "1,999 values"),
+        (lambda: classifier().fit(X, Y, sample_weight=-Y), "weight"),
+        (lambda: classifier().fit("clicks.csv", Y), "X"),
+        (lambda: classifier(loss="squared"), "logistic or hinge"),
+        (lambda: classifier(label="click"), "from y"),
+        (lambda: classifier().set_params(bitz=3), "did you mean 'bits'"),
+        (lambda: fitted.partial_fit(X, Y + 1), "y holds 2"),
+        (lambda: fitted.partial_fit(X, Y, classes=[0, 2]), "cannot change"),
+        (lambda: fitted.predict(X[:, 1:]), "7 features"),
+        (lambda: fitted.predict(FRAME), "fitted on a matrix"),
+        (lambda: fitted.predict(holed), "X"),
+        (lambda: fitted.predict(sparse.csr_array(holed)), "row 4"),
+    ]:
+        with pytest.raises(sl.StreamlearnError, match=message):
+            wrong()
+    assert not hasattr(classifier(loss="hinge"), "predict_proba")
+
+
+def test_searches_find_the_setting_that_the_data_needs():
+    chance = np.random.default_rng(0)
+    frame = FRAME.assign(a=chance.choice([*"xy"], 600), b=chance.choice([*"xy"], 600))[["a", "b"]]
+    labels, grid = frame["a"] == frame["b"], [(), "a:b"]
+    alone = GridSearchCV(classifier(), {"crosses": grid}, cv=2, scoring="neg_log_loss")
+    assert alone.fit(frame, labels).best_params_ == {"crosses": "a:b"}
+    steps = make_pipeline(sl.FeatureHasher(10), classifier())
+    piped = GridSearchCV(steps, {"featurehasher__crosses": grid}, cv=2, scoring="roc_auc")
+    assert piped.fit(frame, labels).best_score_ == piped.score(frame, labels) == 1
+    assert "StreamClassifier(bits=12)" in repr(piped)
+
+
+def test_hashers_may_stand_anywhere_in_a_pipeline():
+    sets, labels = [[k % 2, k % 2 + 2, 10 + k] for k in range(100)], np.arange(100) % 2
+    steps = make_pipeline(sl.BBitMinHash(16, 4), classifier())
+    search = GridSearchCV(steps, {"bbitminhash__b": [4, 6]}, cv=2).fit(sets, labels)
+    assert search.best_score_ > 0.95
+    for hasher in sl.BBitMinHash(16, 4), sl.FeatureHasher(8):
+        pipeline = clone(make_pipeline(hasher))
+        assert (pipeline.fit(sets).transform(sets) != hasher.transform(sets)).nnz == 0
+        assert (pipeline.fit_transform(sets) != hasher.transform(sets)).nnz == 0
+
+
+def test_meta_estimators_take_it():
+    scaled = make_pipeline(StandardScaler(), classifier())
+    assert log_loss(Y, cross_val_predict(scaled, X, Y, cv=2, method="predict_proba")) < 0.45
+    assert CalibratedClassifierCV(classifier(), cv=2).fit(X, Y).score(X, Y) > 0.8
+    thirds = X[:, :3].argmax(axis=1)
+    assert OneVsRestClassifier(classifier()).fit(X, thirds).score(X, thirds) > 0.85
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda its: pickle.loads(pickle.dumps(its))])
+def test_public_objects_survive_copying(duplicate):
+    sketch, learner = sl.CountMin(64, 2), sl.Learner(bits=10, passes=2, threads=1)
+    sketch.update(["a", "a"])
+    found, sets, row = learner.learn(TABLE), [["a", "b"]], FRAME.iloc[0].to_dict()
+    for original, use in [
+        (classifier().fit(X, Y), lambda its: its.partial_fit(X, Y).predict_proba(X).tolist()),
+        (classifier(), repr),
+        (learner, lambda its: (its.settings, its.predict_one(row))),
+        (learner.for_river(), lambda its: its.predict_proba_one(row)),
+        (found, lambda its: its),
+        (learner.explain(row), lambda its: its),
+        (sl.FeatureHasher(space="per-field").fit(FRAME), lambda its: str(its.transform(FRAME))),
+        (sl.BBitMinHash(8), lambda its: its.signatures(sets).tolist()),
+        (sketch, lambda its: its.estimate(["a"]).tolist()),
+        (sl.DataError("why"), repr),
+    ]:
+        assert use(duplicate(original)) == use(original)
+
+
+def test_rivers_progressive_score_is_the_learners_own():
+    """Not to the bit: `predict_one` leaves out a field until it has been learned from."""
+    rows = TABLE.drop_columns("click").to_pylist()
+    expected = sl.Learner(bits=12).learn(TABLE)
+    model, stream = sl.Learner(bits=12).for_river(), list(zip(rows, CLICKS == 1, strict=True))
+    for fresh in model, model.clone():
+        score = evaluate.progressive_val_score(stream, fresh, metrics.LogLoss())
+        assert score.get() == pytest.approx(expected.log_loss, rel=1e-3)
+    assert model.clone().learner.rows_learned == 0
+    accuracy = evaluate.progressive_val_score(stream, model, metrics.Accuracy())
+    assert accuracy.get() > max(CLICKS.mean(), 1 - CLICKS.mean())
+
+    expected = sl.Learner(bits=12, loss="squared").learn(rows, CLICKS * 2.5)
+    model = sl.Learner(bits=12, loss="squared").for_river()
+    score = evaluate.progressive_val_score(
+        zip(rows, CLICKS * 2.5, strict=True), model, metrics.MSE()
+    )
+    assert score.get() == pytest.approx(expected.loss, rel=1e-3)
+
+
+def test_neither_scikit_learn_nor_river_is_needed(monkeypatch):
+    script = (
+        "import sys; sys.modules.update(sklearn=None, river=None); import streamlearn.classifier"
+    )
+    subprocess.run([sys.executable, "-c", script], env=support.ENVIRONMENT, check=True)
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    assert classifier().fit([[1], [-1]] * 9, [*"ab"] * 9).predict([[-1]]) == "b"
