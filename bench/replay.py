@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bench.checks import Result
 from bench.process import Finished, RunFailed
@@ -47,6 +47,13 @@ def speed(runner: Runner) -> Iterator[Result]:
         yield Result(f"{ratio:.1f}x on {runner.rows:,} rows", f">= {SPEED_UP}x", ratio >= SPEED_UP)
 
 
+def expected_loss(predictions: Path, truth: Any) -> float:
+    import numpy as np
+
+    p = np.loadtxt(predictions)
+    return float(-np.mean(truth * np.log(p) + (1 - truth) * np.log1p(-p)))
+
+
 class Coverage(NamedTuple):
     covered: int
     width: float  # the intervals' mean
@@ -69,10 +76,7 @@ def coverage(seeds: int, rows: int, drift: float = 0.0, **tries: list[object]) -
             result = streamlearn.replay(
                 [c.table() for c in chunks], tries=grid, bits=20, predictions=folder
             )
-            first, second = (
-                -np.mean(truth * np.log(p) + (1 - truth) * np.log1p(-p))
-                for p in (np.loadtxt(Path(folder, f"{k}.txt")) for k in (1, 2))
-            )
+            first, second = (expected_loss(Path(folder, f"{k}.txt"), truth) for k in (1, 2))
         found = next(entry["difference"] for entry in result.configurations if entry["number"] == 2)
         covered += int(found["low"] <= second - first <= found["high"])
         width += (found["high"] - found["low"]) / seeds

@@ -13,7 +13,9 @@ from streamlearn.settings import COLUMNS, FEATURES, INPUT, LEARNING, RUN
 
 
 @cluster_options()
-@options.setting_options(INPUT, COLUMNS, FEATURES, LEARNING, RUN, but=("allow_missing",))
+@options.setting_options(
+    INPUT, COLUMNS, FEATURES, LEARNING, RUN, also=("cache", "shuffle"), but=("allow_missing",)
+)
 @click.command(cls=options.GroupedCommand, short_help="Compare configurations on one log.")
 @options.inputs_argument
 @click.option(
@@ -78,6 +80,7 @@ def replay(
 
     session = Session(inputs, follow=False, quiet=quiet)
     given["by"] = ",".join(given["by"]) or ()
+    given["chose_order"] = given["shuffle"] is not None
     request = Request(**{its.name: given.pop(its.name) for its in dataclasses.fields(Request)})
     timing = {name: given.pop(name) for name in TIMING}
     named = None if config is None else read_named(config)

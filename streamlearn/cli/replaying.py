@@ -47,7 +47,7 @@ def _check_outputs(
     if files.pop("-p", None):
         request.make_folder()
     predictions = {f"-p (number {k})": its.predictions for k, its in enumerate(compared, 1)}
-    session.check_outputs(predictions | files, None)
+    session.check_outputs({"--cache": compared[0].settings.cache, **predictions, **files}, None)
 
 
 def run_replay(

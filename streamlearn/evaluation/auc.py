@@ -6,24 +6,29 @@ of their distance from the median, so that neither the scale nor the click rate 
 
 import numpy as np
 
-from streamlearn.compiled import Array, float32, int64, kernel
+from streamlearn.compiled import Array, float32, inline, int64, kernel
 from streamlearn.compiled.lanes import view
+from streamlearn.compiled.memory import prefetch
 
 _EXACT_ROWS = 1 << 17
 _MANTISSA_BITS = 12
 _LEAST_EXPONENT = 127 - 30  # as float32 stores 2⁻³⁰
 _HALF = 64 << _MANTISSA_BITS  # 64 octaves on each side
+_LOOKAHEAD = 32
+
+
+@inline
+def _bin_of(distance: float) -> int:
+    pattern = int64(view(float32(distance), np.int32))
+    size = ((pattern & 0x7FFFFFFF) >> (23 - _MANTISSA_BITS)) - (_LEAST_EXPONENT << _MANTISSA_BITS)
+    return _HALF + (min(max(size, 0), _HALF - 1) ^ (pattern >> 63))  # −1 − size if negative
 
 
 @kernel
 def _add_to_bins(scores: Array, weights: Array, centre: float, bins: Array) -> None:
     for i in range(len(scores)):
-        pattern = int64(view(float32(scores[i] - centre), np.int32))
-        size = ((pattern & 0x7FFFFFFF) >> (23 - _MANTISSA_BITS)) - (
-            _LEAST_EXPONENT << _MANTISSA_BITS
-        )
-        index = _HALF + (min(max(size, 0), _HALF - 1) ^ (pattern >> 63))  # −1 − size if negative
-        bins[2 * index + (weights[i] > 0)] += abs(weights[i])
+        prefetch(bins, 2 * _bin_of(scores[min(i + _LOOKAHEAD, len(scores) - 1)] - centre))
+        bins[2 * _bin_of(scores[i] - centre) + (weights[i] > 0)] += abs(weights[i])
 
 
 def area(others: Array, clicks: Array) -> float | None:

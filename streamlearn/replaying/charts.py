@@ -26,6 +26,7 @@ _STYLE: Any = {
     "axes.grid": True,
     "grid.color": "#ececec",
     "lines.linewidth": 1.4,
+    "axes.axisbelow": True,
     "timezone": "UTC",
 }
 _CALIBRATION_POINTS, _MARKED_POINTS = 12, 40
@@ -34,7 +35,9 @@ _CALIBRATION_POINTS, _MARKED_POINTS = 12, 40
 def _svg(size: tuple[float, float], name: str, draw: Callable[[Axes], None]) -> str:
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": name}):
         figure = Figure(figsize=size, layout="constrained")
-        draw(figure.add_subplot())
+        draw(axes := figure.add_subplot())
+        for place, line in enumerate(axes.lines):
+            line.set_zorder(3 - place / 100)  # the best on top
         unwanted = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text := io.StringIO(), format="svg", metadata=unwanted)
     svg = text.getvalue()
@@ -74,7 +77,7 @@ def _difference(axes: Axes, entries: list[Figures]) -> None:
             axes.fill_between(starts, low, high, color=colour, alpha=0.15, linewidth=0)
             axes.plot(starts, change, color=colour, marker=_marker(windows))
     axes.axhline(0, color=COLOURS[0], linewidth=1)
-    axes.set_ylabel("loss minus the baseline's (lower is better)")
+    axes.set_ylabel("loss minus the baseline's")
 
 
 def _calibration(axes: Axes, histograms: list[Array | None]) -> None:

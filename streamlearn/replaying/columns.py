@@ -1,17 +1,15 @@
 """The cells of the time and segment columns, from a table or from a namespace of VW text."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamlearn.compiled import Array, int64, kernel
 from streamlearn.errors import UsageError, printable
 from streamlearn.hashing.numbers import is_space, trim
-from streamlearn.readers.blocks import TextOrigin
+from streamlearn.readers.blocks import Piece, TextOrigin
 from streamlearn.readers.pairs import BAR
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import set_span
-from streamlearn.rows import Aside, Batch, Spans
+from streamlearn.rows import Batch, Spans
 
 
 @kernel
@@ -35,10 +33,11 @@ def _find_namespace(lines: Spans, rows: int, name: Array, out: Spans) -> None:
                     break
 
 
-def cells_of(batch: Batch, schema: Schema) -> Sequence[Aside]:
-    """One column for each of `schema.asides`."""
+def with_cells(piece: Piece, schema: Schema) -> Batch:
+    """The piece's batch, with a column for each of `schema.asides` whatever its format."""
+    batch = piece()
     if len(batch.asides) == len(schema.asides):
-        return batch.asides
+        return batch
     if not isinstance(batch.origin, TextOrigin):
         raise UsageError(f"these rows have no column '{printable(schema.asides[0])}'")
     lines, found = batch.origin.lines, []
@@ -46,4 +45,5 @@ def cells_of(batch: Batch, schema: Schema) -> Sequence[Aside]:
         found.append(Spans.reserve(schema.scratch, f"namespace {name}", lines.data, batch.size))
         wanted = np.array([*name.encode(errors="surrogateescape")], np.uint8)
         _find_namespace(lines, batch.size, wanted, found[-1])
-    return found
+    batch.asides = found
+    return batch

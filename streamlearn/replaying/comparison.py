@@ -20,6 +20,7 @@ from streamlearn.replaying.running import each_message_once, plan_passes
 from streamlearn.replaying.schedule import Schedule
 from streamlearn.replaying.spans import parse_bytes, parse_span, span_text
 from streamlearn.replaying.times import TimeFormat
+from streamlearn.settings import DECLARED, VW_COMMAND, option
 from streamlearn.storage.atomic import replacing
 
 log = logging.getLogger("streamlearn")
@@ -43,6 +44,7 @@ class Request:
     output: FileName | None = None
     predictions: FileName | None = None
     report: FileName | None = None
+    chose_order: bool = False  # whether --shuffle or --no-shuffle was given
 
     @property
     def has_variants(self) -> bool:
@@ -83,6 +85,7 @@ class Request:
             Schedule(its.label_delay, its.freeze_after, format)
         whole_number("--suggest-crosses", self.suggest_crosses, 0, 100)
         self._check_threshold(configurations)
+        self._check_reading(configurations)
         by = self.by.split(",") if isinstance(self.by, str) else self.by
         memory = None if self.memory is None else parse_bytes("--memory", self.memory)
         plan_passes(configurations, memory)
@@ -95,8 +98,20 @@ class Request:
             memory=memory,
             ranks_by_auc=_ranks_by_auc(configurations),
             keeps_winner=self.output is not None,
+            refuses_sorted=self.output is not None and not self.chose_order,
             screened=configurations[0] if self.suggest_crosses else None,
         )
+
+    def _check_reading(self, configurations: Sequence[Configuration]) -> None:
+        first = configurations[0]
+        for name in *first.settings.of_groups(VW_COMMAND), "passes", "holdout_period", "patience":
+            if getattr(first.settings, name) != DECLARED[name].default:
+                raise UsageError(f"replay learns each row once, as it is; leave out {option(name)}")
+        if first.settings.cache and any(its.reading != first.reading for its in configurations):
+            raise UsageError("--cache holds one hashing of the rows, but these need several")
+        in_order = {"--time": self.time, "--by": self.by, "-p": self.predictions}
+        for name in (name for name, given in in_order.items() if given and first.settings.shuffle):
+            raise UsageError(f"{name} needs the rows in their own order; leave it or --shuffle out")
 
     def _check_threshold(self, configurations: Sequence[Configuration]) -> None:
         if self.threshold is None:

@@ -10,12 +10,11 @@ from typing import Any
 
 from streamlearn.errors import DataError, UsageError, printable, suggestion
 from streamlearn.replaying.spans import span_text
-from streamlearn.settings import DECLARED, FIXED_GROUPS, LEARNING, Settings, option
+from streamlearn.running.freshness import AFTER_READING
+from streamlearn.settings import DECLARED, FIXED_GROUPS, Settings, option
 
 TIMING = ("label_delay", "freeze_after")
 _SAME_FOR_ALL = ("label", "positive", "weight")
-_AFTER_READING = ("bits", "hash_space", "field_bits", "signed", "crosses", "min_count")
-_AFTER_READING += ("minhash_size", "minhash_bits", "value_scale")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _MOST = 1000
 
@@ -36,7 +35,8 @@ class Configuration:
     @property
     def reading(self) -> Settings:
         """Equal for configurations that can share one parser's batches."""
-        kept = {*DECLARED} - {*_AFTER_READING, *self.settings.of_groups(LEARNING)}
+        kept = {*DECLARED} - AFTER_READING - {"crosses", "loss"}
+        kept |= {"random_seed"} if self.settings.shuffle else set()
         loss = "logistic" if self.settings.loss == "hinge" else self.settings.loss
         return Settings(loss=loss, **{name: getattr(self.settings, name) for name in kept})
 

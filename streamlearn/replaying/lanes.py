@@ -4,13 +4,15 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from streamlearn.compiled import Array, kernel
+from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.evaluation.bad_rows import BadRows
+from streamlearn.hashing.spaces import FIRST_SLOT
 from streamlearn.learning.encoder import Chunk
 from streamlearn.learning.model import DivergedError, Model
 from streamlearn.replaying.configurations import Configuration
@@ -33,13 +35,20 @@ def _select(features: Features, rows: int, field: int, keeps_field: bool, out: F
         out.offsets[row + 1] = n
 
 
-@dataclasses.dataclass
-class Encoded:
-    """A copy of a batch, with its chunks. A list of them can serve other lanes too."""
+@kernel
+def _narrow(slots: Array, count: int, mask: int) -> None:
+    for at in range(0, count, 8):
+        store(slots, at, ((load(slots, at, 8) - FIRST_SLOT) & mask) + FIRST_SLOT)
+
+
+class Encoded(NamedTuple):
+    """A copy of a batch, with its chunks."""
 
     batch: Batch
     chunks: Iterable[Chunk]
     seconds: float
+    key: object  # equal for lanes that can share it; None if it is made as it is learned
+    bits: int
 
 
 class Lane:
@@ -51,11 +60,11 @@ class Lane:
         self.seconds = 0.0
         self.timing = configuration.label_delay, configuration.freeze_after
         features = model.settings.of_groups(FEATURES, VW_FEATURES) | {"value_scale": None}
+        if model.settings.hashing == "native" and not (
+            model.space.per_field or model.space.minhash
+        ):
+            del features["bits"]  # a smaller table's slots are the low bits of a larger one's
         self.encoding = repr((self.timing, configuration.without, configuration.only, features))
-
-    def encodes_like(self, other: "Lane", batch: Batch) -> bool:
-        scales_alike = self.model.settings.value_scale == other.model.settings.value_scale
-        return self.encoding == other.encoding and (scales_alike or not batch.has_values)
 
     def _copy(self, batch: Batch, scratch: Scratch) -> Batch:
         source, count = batch.features, int(batch.features.offsets[batch.size])
@@ -63,20 +72,29 @@ class Lane:
         without, only = self.configuration.without, self.configuration.only
         if (name := without if only is None else only) is not None:
             _select(source, batch.size, batch.fields.find(name), only is not None, own)
-        else:  # encoding changes only these two in place
-            own.hashes[:count], own.values[:count] = source.hashes[:count], source.values[:count]
-            own = source._replace(hashes=own.hashes, values=own.values)
+        else:
+            own.offsets[: batch.size + 1] = source.offsets[: batch.size + 1]
+            for its, original in zip(own[1:], source[1:], strict=True):
+                its[:count] = original[:count]
         targets = batch.targets._replace(faults=batch.targets.faults[: batch.size].copy())
         return dataclasses.replace(batch, features=own, targets=targets)
 
-    def encode(self, batch: Batch, scratch: Scratch) -> Encoded:
-        """This may run while another thread learns."""
+    def encode(self, batch: Batch, scratch: Scratch, earlier: Encoded | None = None) -> Encoded:
+        """Reuses an `earlier` lane's work if it can. This may run while another thread learns."""
+        settings = self.model.settings
+        key = self.encoding, batch.has_values and settings.value_scale
+        if earlier and earlier.key == key and earlier.bits >= settings.bits:
+            (chunk,) = earlier.chunks
+            if earlier.bits > settings.bits:
+                _narrow(chunk.features.hashes, chunk.entries, (1 << settings.bits) - 1)
+            return earlier._replace(bits=settings.bits)
         started, own = time.thread_time(), self._copy(batch, scratch)
         chunks = self.model.encoder.chunks(own, scratch)
         first = next(chunks)
-        is_whole = first.is_placed and first.end == batch.size
-        every = [first] if is_whole else itertools.chain([first], chunks)
-        return Encoded(own, every, time.thread_time() - started)
+        seconds = time.thread_time() - started
+        if first.is_placed and first.end == batch.size:
+            return Encoded(own, [first], seconds, key, settings.bits)
+        return Encoded(own, itertools.chain([first], chunks), seconds, None, settings.bits)
 
     def learn(self, encoded: Encoded, scratch: Scratch) -> Array:
         """The scores from before learning. A model that diverges drops out; the others go on."""
@@ -103,10 +121,8 @@ class Lane:
             return np.zeros(batch.size)
         faults = encoded.batch.targets.faults[scheduled.scored]
         own_faults = batch.targets._replace(faults=faults - batch.targets.faults[: batch.size])
-        _, failure = self.bad_rows.review(
-            dataclasses.replace(batch, targets=own_faults), 0, batch.size
-        )
-        if failure:
+        reviewed = dataclasses.replace(batch, targets=own_faults)
+        if failure := self.bad_rows.review(reviewed, 0, batch.size)[1]:
             raise failure
         self.board.add(scores, batch.targets._replace(faults=faults), placements, scratch)
         self.seconds += encoded.seconds + time.thread_time() - started

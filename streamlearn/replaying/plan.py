@@ -19,6 +19,7 @@ class Plan:
     memory: int | None = None  # bytes for the tables that learn together
     ranks_by_auc: bool = False
     keeps_winner: bool = False
+    refuses_sorted: bool = False  # whether rows that are sorted by label are an error
     screened: Configuration | None = None  # the one whose errors are searched for pairs of fields
 
 

@@ -40,7 +40,7 @@ def replay(
     'cross=a:b'
     """
     own = [field.name for field in dataclasses.fields(Request) if field.name in options]
-    request = Request(**{name: options.pop(name) for name in own})
+    request = Request(**{name: options.pop(name) for name in own}, chose_order="shuffle" in options)
     if not isinstance(configurations, Mapping | None):
         configurations = read_named(configurations)
     if not isinstance(tries, Mapping | None):

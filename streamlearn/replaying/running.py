@@ -69,9 +69,12 @@ def plan_passes(configurations: Sequence[Configuration], memory: int | None) -> 
     return passes
 
 
-def _schema(configurations: Sequence[Configuration], source: Source, plan: Plan) -> Schema:
-    """It has every configuration's crosses and field lists, so that it checks all their names."""
-    settings = configurations[0].settings
+def _schema(
+    first: Configuration, every: Sequence[Configuration], source: Source, plan: Plan
+) -> Schema:
+    """It has the crosses and field lists of all that read alike, so that it checks their names."""
+    settings, reading = first.settings, first.reading
+    configurations = [its for its in every if its.reading == reading]
     named = {
         name: [item for its in configurations for item in getattr(its.settings, name)]
         for name in ("crosses", "field_bits", "factor_fields")
@@ -113,12 +116,14 @@ def _outcome(lane: Lane, run: SideBySide, seen: Log, plan: Plan) -> Outcome:
     )
 
 
-def _run_pass(configurations: Sequence[Configuration], source: Source, plan: Plan) -> list[Outcome]:
+def _run_pass(
+    configurations: Sequence[Configuration], schema: Schema, source: Source, plan: Plan
+) -> list[Outcome]:
     lanes = [
         Lane(its, Model(its.settings), Scoreboard(its.settings, plan.threshold, 2 + len(plan.by)))
         for its in configurations
     ]
-    run = SideBySide(_schema(configurations, source, plan), lanes, plan)
+    run = SideBySide(schema, lanes, plan)
     with contextlib.ExitStack() as files:
         for lane in lanes:
             if lane.configuration.predictions:
@@ -163,7 +168,8 @@ def run_configurations(
     for number, members in enumerate(passes, 1):
         if len(passes) > 1:
             log.info(f"pass {number} of {len(passes)}: {len(members)} of the configurations")
-        found = _run_pass([configurations[index] for index in members], source, plan)
+        schema = _schema(configurations[members[0]], configurations, source, plan)
+        found = _run_pass([configurations[index] for index in members], schema, source, plan)
         outcomes |= zip(members, found, strict=True)
         stored = (outcome for _, outcome in sorted(outcomes.items()) if outcome.model)
         for beaten in sorted(stored, key=lambda outcome: outcome.cost(plan.ranks_by_auc))[1:]:

@@ -90,8 +90,10 @@ class Groups:
         for move in placement.moves:
             sums, histograms = self.sums, self.histograms
             self.sums, self.histograms = np.zeros_like(sums), np.zeros_like(histograms)
-            np.add.at(self.sums.reshape(-1, SUMS), move, sums.reshape(-1, SUMS)[: len(move)])
-            np.add.at(self.histograms, move[::BLOCKS] // BLOCKS, histograms[: len(move) // BLOCKS])
+            places = (SUMS * move[:, None] + np.arange(SUMS)).ravel()
+            np.add.at(self.sums.reshape(-1), places, sums.reshape(-1)[: len(places)])
+            for group, histogram in zip(move[::BLOCKS] // BLOCKS, histograms, strict=False):
+                self.histograms[group] += histogram
         if placement.groups > len(self.sums):
             more = (0, placement.groups * 5 // 4 - len(self.sums)), (0, 0), (0, 0)
             self.sums, self.histograms = np.pad(self.sums, more), np.pad(self.histograms, more)

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from streamlearn.errors import UsageError, printable
 from streamlearn.pipeline import Finish, Prepare
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import Schema
-from streamlearn.replaying.columns import cells_of
+from streamlearn.replaying.columns import with_cells
 from streamlearn.replaying.grouping import BLOCKS, OTHERS, Placement, Segments, Windows
 from streamlearn.replaying.lanes import Encoded, Lane
 from streamlearn.replaying.pairs import PairScreen
@@ -28,7 +28,9 @@ from streamlearn.replaying.times import NO_TIME, Clock, TimeFormat
 from streamlearn.replaying.turns import Turns
 from streamlearn.rows import Batch
 from streamlearn.running import checks
-from streamlearn.running.scan import Pass
+from streamlearn.running.cached_rows import CachedRows
+from streamlearn.running.order import OrderWatch
+from streamlearn.running.scan import Pass, Scan
 
 log = logging.getLogger("streamlearn")
 
@@ -40,7 +42,8 @@ class SideBySide(Pass):
 
     def __init__(self, schema: Schema, lanes: Sequence[Lane], plan: Plan) -> None:
         super().__init__(schema)
-        self._lanes, self._plan = sorted(lanes, key=lambda lane: lane.encoding), plan
+        self._lanes = sorted(lanes, key=lambda lane: (lane.encoding, -lane.model.settings.bits))
+        self._plan, self._left_out = plan, 0  # bad rows, which a shuffle drops
         self._tickets, self._turns, self._rows = itertools.count(), Turns(1 + len(lanes)), 0
         self._format, self._clock = TimeFormat(plan.time_format), None
         if plan.time is not None:
@@ -51,8 +54,26 @@ class SideBySide(Pass):
         self._whole = Windows.whole()
         self._windows = Windows.of(plan.window.size if plan.window else None, self._in_time)
         self._segments = [Segments() for _ in plan.by]
-        self._labels = checks.LabelWatch()
+        self._labels, self._order = checks.LabelWatch(), OrderWatch(schema.settings)
+        self._order.refuses = plan.refuses_sorted
         self.screen = PairScreen()
+
+    def read(self, pieces: Iterator[Piece | None], in_this_thread: bool = False) -> bool:
+        settings = self.schema.settings
+        pieces = (piece and functools.partial(with_cells, piece, self.schema) for piece in pieces)
+        if settings.cache is None and not settings.shuffle:
+            return super().read(pieces, in_this_thread)
+        with CachedRows(self.schema, self.inputs, settings.cache) as rows:
+            if not settings.shuffle:
+                return super().read(rows.pieces(pieces), in_this_thread)
+            scan = Scan(self.schema, lambda batch: lambda end: None)
+            scan.stop, scan.bad_rows = self.stop, self.bad_rows
+            if not scan.read(rows.pieces(pieces), in_this_thread):
+                return False
+            self.bad_rows.check_whole()
+            self._left_out, seed = self.bad_rows.total, [settings.random_seed, 1]
+            with rows.shuffled(seed, lambda numbers: numbers >= 0, self.stop) as shuffled:
+                return super().read(shuffled) and not self.stop.is_set()
 
     def _prepare(self, piece: Piece) -> Prepare:
         return functools.partial(self._carry, piece, next(self._tickets))
@@ -68,6 +89,7 @@ class SideBySide(Pass):
         def finish() -> None:
             self._finish(batch, lambda: (scores, None), np.asarray)
             if batch.size:
+                self._order.look(batch.targets, batch.size)
                 self._labels.look(self.tally, batch, is_fatal=not self._lanes[0].predictions)
 
         return finish
@@ -80,7 +102,7 @@ class SideBySide(Pass):
 
     def _place(self, batch: Batch, ticket: int) -> tuple[list[Placement], dict[Timing, Scheduled]]:
         """The step that all lanes share: where each row counts, and when it is learned."""
-        cells, is_good = cells_of(batch, self.schema), batch.targets.faults[: batch.size] == 0
+        cells, is_good = batch.asides, batch.targets.faults[: batch.size] == 0
         times = self._format.read(cells[-1], is_good) if self._clock else np.zeros(0)
         with self._turns.take(0, ticket):
             if failure := self.bad_rows.review(batch, 0, batch.size)[1]:
@@ -104,11 +126,7 @@ class SideBySide(Pass):
         encoded: Encoded | None = None
         for step, lane in enumerate(self._lanes):
             scheduled = schedules[lane.timing]
-            is_shared = encoded and isinstance(encoded.chunks, list)
-            if not (
-                encoded and is_shared and lane.encodes_like(self._lanes[step - 1], scheduled.batch)
-            ):
-                encoded = lane.encode(scheduled.batch, scratch)
+            encoded = lane.encode(scheduled.batch, scratch, encoded)
             with self._turns.take(1 + step, ticket):
                 scores = lane.take(batch, scheduled, encoded, placements, scratch)
                 if lane.configuration == self._plan.screened:
@@ -125,6 +143,7 @@ class SideBySide(Pass):
 
     def check_outcome(self) -> None:
         super().check_outcome()
+        self._order.check()
         for lane in self._lanes:
             lane.bad_rows.check_whole()
             lane.model.layout = dataclasses.replace(self.schema.layout)
@@ -153,4 +172,4 @@ class SideBySide(Pass):
                     f"segments of their own; the rest count as {OTHERS}"
                 )
         block_rows, starts = self._whole.width // BLOCKS, [*self._windows.starts]
-        return Log(self._rows, block_rows, window, starts, segments, time)
+        return Log(self._rows + self._left_out, block_rows, window, starts, segments, time)

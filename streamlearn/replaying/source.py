@@ -27,6 +27,7 @@ class Source:
 
     def read(self, run: Pass) -> None:
         if self.has_files:
+            run.inputs = self.data
             run.read(read_files(self.data, run.schema, Position()))
         else:
             run.read_data(self.data, self.y)

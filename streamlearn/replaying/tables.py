@@ -48,7 +48,7 @@ def ranked_table(summary: Figures) -> Table:
         )
         costs = ["", ""]
         if "seconds" in entry:
-            costs = [f"{entry['seconds']:.2f}", f"{entry['memory_bytes'] / 2**20:,.0f}"]
+            costs = [f"{entry['seconds']:.2f}", f"{entry['memory_bytes'] / 2**20:,.1f}"]
         name = [str(entry.get("rank", "")), printable(entry["name"])]
         rows.append(
             [

@@ -22,7 +22,9 @@ _SPARE_CANDIDATES = 5
 
 
 def _variant(baseline: Outcome, name: str, **changes: object) -> Configuration:
-    return dataclasses.replace(baseline.configuration.changed(name, changes), predictions=None)
+    """Without the cache, which other crosses or columns would replace."""
+    changed = baseline.configuration.changed(name, {**changes, "cache": None})
+    return dataclasses.replace(changed, predictions=None)
 
 
 def ablations(baseline: Outcome) -> list[Configuration]:

@@ -61,7 +61,7 @@ def test_named_configurations_come_from_toml(tmp_path):
     assert (new.settings.learning_rate, new.settings.crosses) == (0.2, (("a", "b"), ("c", "d")))
     assert new.freeze_after == "2024-01-02T00:00:00+00:00"
     path.write_text("[live\n")
-    with pytest.raises(sl.UsageError, match="not TOML.*line 1"):
+    with pytest.raises(sl.UsageError, match=r"not TOML.*line 1"):
         read_named(path)
 
 

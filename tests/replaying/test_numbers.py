@@ -10,7 +10,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import streamlearn as sl
-from bench.replay import coverage
+from bench.replay import expected_loss
+from data_gen import Log
 from streamlearn.readers.inputs import find_inputs
 from streamlearn.replaying import ranking
 from streamlearn.replaying.configurations import combine
@@ -23,7 +24,10 @@ NAMED = {
     "ftrl": {"optimizer": "ftrl"},
     "crossed": {"cross": ["c1:c2", "i1:*"]},
     "per field": {"hash_space": "per-field", "field_bits": 8},
-    "rare": {"min_count": 2},
+    "rare": {"min_count": 2, "bits": 13},
+    "smaller": {"bits": 11},
+    "smaller, crossed": {"bits": 9, "cross": ["c1:c2", "i1:*"]},
+    "factors": {"factors": 2, "factor_bits": 10},
     "sampled": {"keep_negatives": 0.3},
     "upstream": {"negatives_kept_upstream": 0.5},
     "seeded": {"hash_seed": 3},
@@ -96,8 +100,14 @@ def test_metrics_equal_scikit_learns_on_the_written_predictions(table, tmp_path)
     result = sl.replay(
         table.append_column("w", pa.array(w)),
         tries={"optimizer": ["auto", "ftrl"]},
-        **{"weight": "w", "bits": 16, "time": "timestamp", "window": "100s", "by": "c9"},
-        **{"threshold": 0.3, "predictions": tmp_path / "p", "block_size": 50_000},
+        weight="w",
+        bits=16,
+        time="timestamp",
+        window="100s",
+        by="c9",
+        threshold=0.3,
+        predictions=tmp_path / "p",
+        block_size=50_000,
     )
     y, segments = table["click"].to_numpy(), np.array(table["c9"].to_pylist())
     for entry in result.configurations:
@@ -127,8 +137,18 @@ def test_the_interval_is_the_paired_t_interval_of_consecutive_blocks(table, tmp_
     assert (found["low"], found["high"]) == pytest.approx(expected, abs=1e-7)
 
 
-def test_intervals_cover_the_true_difference():
-    assert coverage(seeds=10, rows=4000).covered >= 9
+def test_intervals_cover_the_true_difference(tmp_path):
+    chunk, covered = next(Log(seed=2).chunks(30_000)), 0
+    table = chunk.table()
+    for rows in (slice(at, at + 500) for at in range(0, 30_000, 500)):
+        options = {"bits": 14, "predictions": tmp_path, "window": 500}
+        result = sl.replay(table[rows], tries={"optimizer": ["auto", "ftrl"]}, **options)
+        first, second = (
+            expected_loss(tmp_path / f"{k}.txt", chunk.probabilities[rows]) for k in (1, 2)
+        )
+        found = by_name(result)["optimizer=ftrl"]["difference"]
+        covered += found["low"] <= second - first <= found["high"]
+    assert covered >= 52  # of 60, which 95% intervals miss once in 350 trials
 
 
 @pytest.mark.parametrize("loss", ["squared", "hinge", "poisson"])
@@ -200,3 +220,23 @@ def test_a_configuration_that_diverges_does_not_stop_the_others(table):
     assert "diverged" in str(result)
     with pytest.raises(sl.DataError, match="diverged"):
         sl.replay(table, learning_rate=1000, **options)
+
+
+def test_a_cache_serves_later_replays_with_their_times_and_segments(tmp_path, caplog):
+    path = tmp_path / "log.vw"
+    path.write_text("".join(f"{k % 3 % 2} |t {k} |s v{k % 3} |a {k % 7}\n" for k in range(400)))
+    options = {"tries": {"bits": [8, 12]}, "time": "t", "by": "s"}
+    expected = untimed(sl.replay(path, **options))
+    with caplog.at_level("INFO", "streamlearn"):
+        for _ in range(2):
+            assert untimed(sl.replay(path, cache=tmp_path / "rows", **options)) == expected
+    assert "reading 400 rows from the cache" in caplog.text
+
+
+def test_rows_sorted_by_label_are_refused_until_they_are_shuffled(table, tmp_path):
+    rows, options = table.sort_by("click"), {"bits": 14, "output": tmp_path / "m.npz"}
+    with pytest.raises(sl.DataError, match="--shuffle"):
+        sl.replay(rows, **options)
+    result = sl.replay(rows, tries={"random_seed": [1, 2]}, shuffle=True, **options)
+    for entry in result.configurations:
+        assert entry["loss"] == sl.Learner(shuffle=True, **entry["settings"]).learn(rows).loss
