@@ -84,13 +84,13 @@ def coverage(seeds: int, rows: int, drift: float = 0.0, **tries: list[object]) -
 
 
 def coverages(seeds: int, rows: int) -> Iterator[Result]:
-    cases = {
-        "auto against ftrl": lambda: coverage(seeds, rows),
-        "two hash seeds": lambda: coverage(seeds, rows, hash_seed=[0, 1]),
-        "auto against ftrl, drifting": lambda: coverage(seeds, rows, drift=1e6 / rows),
+    cases: dict[str, dict[str, Any]] = {
+        "auto against ftrl": {},
+        "two hash seeds": {"hash_seed": [0, 1]},
+        "auto against ftrl, drifting": {"drift": 1e6 / rows},
     }
-    for name, measure in cases.items():
-        covered, width = measure()
+    for name, options in cases.items():
+        covered, width = coverage(seeds, rows, **options)
         measured = f"{name}: {covered} of {seeds} covered, mean width {width:.5f}"
         yield Result(measured, f">= {COVERAGE:.0%}", covered >= COVERAGE * seeds)
 

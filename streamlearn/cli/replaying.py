@@ -38,6 +38,7 @@ def _check_outputs(
     session: Session, compared: Sequence[Configuration], request: Request, config: str | None
 ) -> None:
     named = {"-o": request.output, "--report": request.report, "-p": request.predictions}
+    named["--cache"] = compared[0].settings.cache
     files = {option: os.fspath(path) for option, path in named.items() if path is not None}
     for option, path in files.items():
         if path in STDOUT:
@@ -47,7 +48,7 @@ def _check_outputs(
     if files.pop("-p", None):
         request.make_folder()
     predictions = {f"-p (number {k})": its.predictions for k, its in enumerate(compared, 1)}
-    session.check_outputs({"--cache": compared[0].settings.cache, **predictions, **files}, None)
+    session.check_outputs(predictions | files, None)
 
 
 def run_replay(

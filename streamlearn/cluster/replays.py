@@ -13,6 +13,7 @@ from streamlearn.cluster.shards import require_files
 from streamlearn.cluster.spread import Spread
 from streamlearn.cluster.tasks import Note, noting
 from streamlearn.compiled.tables import available_bytes
+from streamlearn.errors import UsageError
 from streamlearn.readers.inputs import Input
 from streamlearn.replaying.comparison import Runner
 from streamlearn.replaying.configurations import Configuration
@@ -62,6 +63,8 @@ def cluster_runner(spread: Spread, inputs: list[Input]) -> Iterator[Runner]:
         located = cluster.send(cluster.locate(inputs))
 
         def run(configurations: Sequence[Configuration], plan: Plan) -> list[Outcome]:
+            if configurations[0].settings.cache:
+                raise UsageError("--cache does not go with a cluster; leave one out")
             if configurations[0].predictions:
                 _require_shared_folder(cluster, configurations[0].predictions)
             groups, outcomes = _deal(configurations, cluster.shards), dict[int, Outcome]()

@@ -51,8 +51,9 @@ def _starts(axes: Axes, windows: list[Figures]) -> Array:
         axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         return np.array(starts)
     axes.set_xlabel("time (UTC)")
-    locator = dates.AutoDateLocator(maxticks=8, minticks=3)
-    axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    calendar: Any = dates  # which has no types
+    locator = calendar.AutoDateLocator(maxticks=8, minticks=3)
+    axes.xaxis.set(major_locator=locator, major_formatter=calendar.ConciseDateFormatter(locator))
     return np.array([start.removesuffix("Z") for start in starts], "datetime64[us]")
 
 

@@ -52,7 +52,7 @@ class Request:
 
     def numbered(self, configurations: Sequence[Configuration]) -> list[Configuration]:
         """Each with the file for its predictions."""
-        folder = self.predictions
+        folder = None if self.predictions is None else os.fspath(self.predictions)
         return [
             dataclasses.replace(its, predictions=folder and os.path.join(folder, f"{k}.txt"))
             for k, its in enumerate(configurations, 1)

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-import numpy as np
-
 from streamlearn.errors import DataError, printable
 from streamlearn.evaluation.auc import area
 from streamlearn.replaying.figures import Figures, constant_sums, difference, figures
@@ -56,6 +54,8 @@ def _breakdowns(outcome: Outcome, baseline: Outcome) -> Figures:
     is_paired = _is_comparable(outcome, baseline)
     keys, base_keys = _window_keys(outcome.log), _window_keys(baseline.log) * is_paired
     windows = _breakdown(keys, outcome.windows, base_keys, baseline.windows, outcome)
+    starts = {key["start"]: at for key, at in zip(keys, outcome.log.window_starts, strict=True)}
+    windows.sort(key=lambda line: starts[line["start"]])
     segments = {}
     for k, column in enumerate(outcome.log.segments):
         keys, base_keys = (
@@ -64,7 +64,7 @@ def _breakdowns(outcome: Outcome, baseline: Outcome) -> Figures:
         ours, theirs = outcome.segments[k], baseline.segments[k]
         lines = _breakdown(keys, ours, base_keys * is_paired, theirs, outcome)
         segments[column] = sorted(lines, key=lambda line: -line["labelled"])
-    return {"windows": sorted(windows, key=lambda line: line["start"]), "segments": segments}
+    return {"windows": windows, "segments": segments}
 
 
 def _entry(outcome: Outcome, baseline: Outcome) -> Figures:
@@ -111,8 +111,8 @@ def check_same_rows(outcomes: Sequence[Outcome]) -> None:
                 f"the input had {first.log.rows:,} rows in one pass and {outcome.log.rows:,} in "
                 "another; replay files that are no longer being written"
             )
-        measured = (its.totals[[ROWS, WEIGHT]] for its in (outcome, first))
-        if not (outcome.failure or first.failure or np.array_equal(*measured)):
+        ours, theirs = (its.totals[[ROWS, WEIGHT]].tolist() for its in (outcome, first))
+        if not (outcome.failure or first.failure or ours == theirs):
             log.warning(
                 f"{printable(configuration.name)} was measured on other rows or weights than "
                 "the baseline, which is part of their difference"

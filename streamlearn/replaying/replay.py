@@ -2,17 +2,29 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamlearn.cluster.spread import spread_of
-from streamlearn.errors import UsageError
-from streamlearn.readers.inputs import find_inputs
+from streamlearn.errors import DataError, UsageError
+from streamlearn.readers.inputs import Input, find_inputs
 from streamlearn.replaying.comparison import FileName, Replay, Request, compare
 from streamlearn.replaying.configurations import Named, combine, read_named
 from streamlearn.replaying.running import run_configurations
 from streamlearn.replaying.source import Source
 from streamlearn.running.scan import files_in
+
+
+def _check_outputs(request: Request, inputs: Sequence[Input]) -> None:
+    taken = {os.path.realpath(its.path) for its in inputs if its.path and not its.filesystem}
+    for path in filter(None, (request.output, request.report)):
+        real = os.path.realpath(path)
+        if real in taken:
+            raise UsageError(f"{path} is also an input or another output; choose another name")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise DataError(f"{path} cannot be written; name a file in a folder that exists")
+        taken.add(real)
 
 
 def replay(
@@ -47,6 +59,8 @@ def replay(
         raise UsageError('tries must map settings to their values, as in {"bits": [18, 22]}')
     compared = request.numbered(combine(options, configurations, tries or {}))
     plan, files = request.plan(compared), files_in(data)
+    inputs = find_inputs(files or [], filesystem)
+    _check_outputs(request, inputs)
     if spread := spread_of(client, shards):
         from streamlearn.cluster.replays import cluster_runner
         from streamlearn.cluster.runs import file_inputs
@@ -54,8 +68,7 @@ def replay(
         with cluster_runner(spread, file_inputs(data, y, filesystem)) as run:
             result = compare(compared, request, plan, run)
     else:
-        source = Source(find_inputs(files, filesystem) if files else data, y)
-        with contextlib.closing(source):
+        with contextlib.closing(Source(inputs or data, y)) as source:
             if request.has_variants:
                 source.allow_rereading()
             result = compare(

@@ -50,6 +50,21 @@ class _Nearby:
         return self.origin.position(self._row(row))
 
 
+class _Late:
+    """The origin of rows that have outlived their block."""
+
+    bytes_read = 0
+
+    def locate(self, row: int) -> str:
+        return "after the log's end"
+
+    def raw(self, row: int) -> bytes:
+        return b""
+
+    def position(self, row: int) -> Position:
+        return Position()
+
+
 @dataclass
 class _Waiting:
     batch: Batch  # with arrays of its own
@@ -76,7 +91,7 @@ def _kept(batch: Batch) -> Batch:
     room = offsets[batch.size] + PADDING
     features = Features(offsets[: batch.size + 1].copy(), *(its[:room].copy() for its in entries))
     targets = Targets(*(its[: batch.size].copy() for its in batch.targets))
-    return dataclasses.replace(batch, features=features, targets=targets, asides=())
+    return Batch(batch.size, features, batch.fields, targets, None, _Late(), batch.has_values)
 
 
 class Schedule:

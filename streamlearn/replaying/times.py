@@ -1,6 +1,5 @@
 """Reading the time column, and the clock that it drives. Times are microseconds since 1970."""
 
-import datetime
 import logging
 import math
 import re
@@ -93,8 +92,9 @@ def _read_patterned(text: Spans, pattern: str, times: Array) -> None:
 
 
 def iso(time: int) -> str:
-    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=time)
-    return moment.isoformat() + "Z"
+    return str(
+        np.datetime_as_string(np.datetime64(time, "us"), "us" if time % SECOND else "s", "UTC")
+    )
 
 
 class TimeFormat:

@@ -17,7 +17,8 @@ log = logging.getLogger("streamlearn")
 
 _MOST_ABLATED = 500
 _BITS_OF_ONE_FIELD = 18
-_LEAK_RATIO = 2  # no honest field of a click log halves the loss
+# No honest field of a click log halves the loss, but one may well explain most of a quantity.
+_LEAK_RATIO, _LEAK_RATIO_OF_QUANTITIES = 2, 20
 _SPARE_CANDIDATES = 5
 
 
@@ -58,11 +59,13 @@ def rank_fields(outcomes: Sequence[Outcome], baseline: Outcome) -> list[Figures]
     """Two fields that leak hide each other when one is left out, but not when each is alone."""
     totals, lines = baseline.totals, []
     constant = constant_sums(totals, totals, baseline.configuration.settings.loss, 0.0)
+    is_binary = baseline.configuration.settings.has_binary_labels
+    ratio = _LEAK_RATIO if is_binary else _LEAK_RATIO_OF_QUANTITIES
     floor = 0.0 if constant is None else constant[LOSS] / constant[WEIGHT]
     for without, only in zip(outcomes[::2], outcomes[1::2], strict=True):
         name, alone = without.configuration.without or "", only.cost(by_auc=False)
-        is_needed = not without.failure and without.cost(False) > _LEAK_RATIO * baseline.cost(False)
-        leaks = bool(is_needed or _LEAK_RATIO * alone < floor)
+        is_needed = not without.failure and without.cost(False) > ratio * baseline.cost(False)
+        leaks = bool(is_needed or ratio * alone < floor)
         loss_alone = None if only.failure else float(alone)
         lines.append(
             {"field": name, **_line(without, baseline), "loss_alone": loss_alone, "leak": leaks}

@@ -81,6 +81,11 @@ def test_what_cannot_be_replayed_is_refused(table, options, complaint):
         sl.replay(table, bits=8, **options)
 
 
+def test_an_output_that_would_replace_the_log_is_refused(log):
+    with pytest.raises(sl.UsageError, match="also an input"):
+        sl.replay(log, report=log)
+
+
 def test_rows_that_can_be_read_only_once_are_refused_before_they_are_used_up(table):
     rows = iter(table[:10].to_pylist())
     with pytest.raises(sl.UsageError, match="only once"):
