@@ -183,9 +183,8 @@ def test_rivers_progressive_score_is_the_learners_own():
 
 
 def test_neither_scikit_learn_nor_river_is_needed(monkeypatch):
-    script = (
-        "import sys; sys.modules.update(sklearn=None, river=None); import streamlearn.classifier"
-    )
+    script = "import sys; sys.modules.update(sklearn=None, river=None)\n"
+    script += "import streamlearn.classifier"
     subprocess.run([sys.executable, "-c", script], env=support.ENVIRONMENT, check=True)
     monkeypatch.setitem(sys.modules, "sklearn", None)
     assert classifier().fit([[1], [-1]] * 9, [*"ab"] * 9).predict([[-1]]) == "b"
