@@ -19,7 +19,7 @@ from data_gen import Log, write
 
 CANDIDATES = 100
 CANDIDATE_FIELDS = ("c1", "c2", "c3", "c4", "c5")
-RANKED = {  # our settings, and VW's nearest
+RANKED: dict[str, tuple[dict[str, Any], str]] = {  # our settings, and VW's nearest
     "linear": ({}, ""),
     "all pairs": ({"crosses": "*:*"}, "-q ::"),
     "FFM": ({"factors": 4, "field_aware": True}, "--lrqfa {namespaces}4"),

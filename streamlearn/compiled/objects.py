@@ -21,15 +21,24 @@ _TYPE_OBJECTS = {
     BOOL: "PyBool_Type",
 }
 _TYPE_OFFSET = object.__basicsize__ - 8  # ob_type ends the header of every object
+_ADD_DOT_0 = 2  # Py_DTSF_ADD_DOT_0
 _WORD, _POINTER = ir.IntType(64), cgutils.voidptr_t
+
+
+def _call_c(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _call(builder: Any, name: str, result: Any, address: Any, *more: Any) -> Any:
     """Call a C function on the object at `address`. An object that it returns is an address."""
-    arguments = [builder.inttoptr(address, _POINTER), *more]
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    value = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    value = _call_c(builder, name, result, builder.inttoptr(address, _POINTER), *more)
     return builder.ptrtoint(value, _WORD) if result is _POINTER else value
+
+
+def _copy(context: Any, builder: Any, kind: Any, data: Any, at: Any, text: Any, size: Any) -> None:
+    start = context.make_array(kind)(context, builder, data).data
+    cgutils.raw_memcpy(builder, builder.gep(start, [at]), text, size, 1)
 
 
 def _plain_function(name: str, result: Any) -> Any:
@@ -113,29 +122,27 @@ def copy_text(typing: Any, address: Any, data: Any, at: Any, room: Any) -> Any:
         with cgutils.if_unlikely(builder, builder.not_(is_encoded)):
             python.err_clear()
         with builder.if_then(builder.and_(is_encoded, builder.icmp_signed("<=", length, args[3]))):
-            start = context.make_array(data)(context, builder, args[1]).data
-            cgutils.raw_memcpy(builder, builder.gep(start, [args[2]]), source, length, 1)
+            _copy(context, builder, data, args[1], args[2], source, length)
         return builder.select(is_encoded, length, _WORD(-1))
 
     return types.int64(types.int64, data, types.int64, types.int64), lower
 
 
 @intrinsic
-def new_repr(typing: Any, address: Any) -> Any:
-    """A str that must be given to `release`; 0 if memory has run out."""
+def spell_float(typing: Any, value: Any, data: Any, at: Any) -> Any:
+    """Write a float as `repr` does, in at most 24 bytes. Returns its length; −1 without memory."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        text = _call(builder, "PyObject_Repr", _POINTER, args[0])
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, text)):
-            context.get_python_api(builder).err_clear()
-        return text
+        style = ir.IntType(8)(ord("r")), cgutils.int32_t(0), cgutils.int32_t(_ADD_DOT_0)
+        text = _call_c(builder, "PyOS_double_to_string", _POINTER, args[0], *style, _POINTER(None))
+        length = cgutils.alloca_once_value(builder, _WORD(-1))
+        with builder.if_else(cgutils.is_null(builder, text)) as (failed, spelled):
+            with failed:
+                context.get_python_api(builder).err_clear()
+            with spelled:
+                builder.store(_call_c(builder, "strlen", _WORD, text), length)
+                _copy(context, builder, data, args[1], args[2], text, builder.load(length))
+                _call_c(builder, "PyMem_Free", ir.VoidType(), text)
+        return builder.load(length)
 
-    return types.int64(types.int64), lower
-
-
-@intrinsic
-def release(typing: Any, address: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        context.get_python_api(builder).decref(builder.inttoptr(args[0], _POINTER))
-
-    return types.void(types.int64), lower
+    return types.int64(types.float64, data, types.int64), lower

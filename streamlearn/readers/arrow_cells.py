@@ -22,6 +22,7 @@ from streamlearn.readers.typed_cells import (
     describe_floats,
     describe_instants,
     index_integers,
+    split_floats,
 )
 from streamlearn.rows import Spans
 
@@ -59,17 +60,22 @@ class Describer:
 
     def _floats(self, array: pa.Array, role: int, base: int) -> bool:
         """Describe floats if that needs no cast to text, which is so unless they are huge."""
-        values = np.where(presence(array), numbers(array, np.float64), math.nan)
+        values, present = numbers(array, np.float64), presence(array)
         if role == NUMERIC:
+            values[~present] = math.nan
             describe_floats(values, np.ones(len(values), bool), self._seeds, True, self.cells, base)
             return True
-        whole = values == np.floor(values)
-        fractions = ~whole & ~np.isnan(values)
-        exact_below = 2 ** (24 if array.type == pa.float32() else 53)
-        if (np.abs(values) >= exact_below).any() or (role != CELL_RULE and fractions.any()):
+        integers, (whole, fractions) = (
+            np.empty(len(values), np.int64),
+            np.empty((2, len(values)), bool),
+        )
+        exact_below = 2.0 ** (24 if array.type == pa.float32() else 53)
+        count = split_floats(values, present, exact_below, integers, whole, fractions)
+        if count < 0 or (role != CELL_RULE and count):
             return False
-        self._integers(np.where(whole, values, 0).astype(np.int64), True, whole, role, base)
-        describe_floats(values, fractions, self._seeds, False, self.cells, base)
+        self._integers(integers, True, whole, role, base)
+        if count:
+            describe_floats(values, fractions, self._seeds, False, self.cells, base)
         return True
 
     def describe(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.readers.typed_cells import INTEGER_BYTES, spell_integers
+from streamlearn.readers.typed_cells import INTEGER_BYTES, spell_integers, spell_views
 from streamlearn.rows import Aside, Spans
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -156,6 +156,11 @@ def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:
     if pa.types.is_integer(array.type):
         signed = pa.types.is_signed_integer(array.type)
         return integer_text(numbers(array, np.int64), signed, presence(array), scratch, name)
+    if array.type in (pa.string_view(), pa.binary_view()) and len(array):  # as polars has them
+        views = np.frombuffer(array.buffers()[1], np.uint8, 16 * len(array), 16 * array.offset)
+        text = Spans.reserve(scratch, name, scratch.array(name, np.uint8, len(views)), len(array))
+        if spell_views(views, presence(array), text):
+            return text
     if array.type.id not in _OFFSET_BYTES:
         array = array.cast(pa.large_binary() if is_text(array.type) else pa.large_string())
     _, offsets, content = array.buffers()

@@ -37,12 +37,8 @@ def _write_float(number: int, data: Array, at: int) -> int:
     if math.isnan(value):
         store_word(data, at, _NULL)
         return at + 4
-    text = 0 if math.isinf(value) else objects.new_repr(number)
-    if not text:
-        return NOT_PLAIN
-    length = objects.copy_text(text, data, at, 32)
-    objects.release(text)
-    return at + length
+    length = -1 if math.isinf(value) else objects.spell_float(value, data, at)
+    return NOT_PLAIN if length < 0 else at + length
 
 
 @inline

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamlearn.compiled import Array, int64, kernel
-from streamlearn.compiled.memory import prefetch
+from streamlearn.compiled.memory import load, load_word, prefetch, store
 from streamlearn.hashing.cells import (
     LIST,
     NOTHING,
@@ -46,6 +46,33 @@ def index_integers(values: Array, present: Array, indices: Array, entries: Array
         entries[count], indices[i] = values[i], place + ((count - place) & -is_other)
         count += is_other
     return count
+
+
+@kernel
+def split_floats(
+    values: Array, present: Array, limit: float, integers: Array, whole: Array, fractions: Array
+) -> int:
+    """Mark whole numbers and fractions. Returns how many fractions; −1 if a value is too big."""
+    count = huge = 0
+    for i in range(len(values)):
+        is_small = present[i] & (abs(values[i]) < limit)
+        integers[i] = int64(values[i] if is_small else 0.0)
+        whole[i] = is_small & (integers[i] == values[i])
+        fractions[i] = is_small & (integers[i] != values[i])
+        count += fractions[i]
+        huge += present[i] & (abs(values[i]) >= limit)
+    return -1 if huge else count
+
+
+@kernel
+def spell_views(views: Array, present: Array, out: Spans) -> bool:
+    """Copy Arrow's string views, if each is short enough to hold its text itself."""
+    longest = 0
+    for i in range(len(present)):
+        store(out.data, 16 * i, load(views, 16 * i, 16))
+        length = load_word(views, 16 * i) & 0xFFFFFFFF & -int64(present[i])
+        out.starts[i], out.lengths[i], longest = 16 * i + 4, length, max(longest, length)
+    return longest <= 12
 
 
 @kernel

@@ -51,7 +51,8 @@ class Desk:
         if self._block is not self._writer.block:
             self._bind()
         while not self._read_rows(0, size):
-            self._names.add_missed(self._block.data)
+            self.unbind()  # so that an error in between leaves no kernel with too few fields
+            self._names.add_missed(self._writer.block.data)
             self._bind()
 
     def _bind(self) -> None:

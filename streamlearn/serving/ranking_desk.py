@@ -152,7 +152,9 @@ class RankingDesk(Desk):
     def _rank(self, rows: int) -> Array | None:
         encoding = self._encoding
         if self._prepare(rows) and encoding.has_crosses:
+            self.unbind()
             self._bind_model(self._reading, encoding)
+            self._block = self._writer.block
         if factors := self.model.factors:
             placed, entries = encoding.features, int(encoding.features.offsets[rows])
             if encoding.has_crosses:  # which need the features as they were read

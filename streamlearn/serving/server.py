@@ -66,7 +66,9 @@ class Server:
 
     def predict_one(self, row: Mapping[Any, Any]) -> float:
         with self._guard.lock:
-            desk = self._predicting_desk()
+            desk = self._predicting
+            if desk is None or self._writes != self._guard.writes:
+                desk = self._predicting_desk()
             prediction = desk.predict(row) if self._is_plain else math.nan
         if prediction == prediction:  # which NaN is not
             return prediction

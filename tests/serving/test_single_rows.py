@@ -172,3 +172,15 @@ def test_copies_go_their_own_way(clicks):
         assert twin.predict_one(rows[1]) == before
         twin.learn_one(rows[1], 1)
         assert twin.predict_one(rows[1]) > before == model.predict_one(rows[1])
+
+
+def test_a_row_that_fails_halfway_through_its_new_names_leaves_no_trace():
+    fresh, model = (sl.Learner(bits=10, hash_space="per-field", field_bits=4) for _ in range(2))
+    wide = {f"k{k}": k for k in range(50)}
+    for learner in fresh, model:
+        learner.learn_one({"a": 1, "click": 1})
+    with pytest.raises(sl.UsageError, match="could be any of"):
+        model.learn_one(wide | {"target": 0, "click": 1})
+    for learner in fresh, model:
+        learner.learn_one(wide | {"click": 0})
+    assert stored(model) == stored(fresh)

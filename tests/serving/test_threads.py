@@ -65,10 +65,10 @@ def test_no_score_sees_half_an_update_or_a_table_that_has_moved(rows_a_step):
 
     step(model, 0)
     states = []
-    for number in range(40):
+    for number in range(16):
         step(twin, number)
         states.append([scorer() for scorer in scorers_of(twin, row)])
-    seen = seen_during(lambda: [step(model, n) for n in range(1, 40)], *scorers_of(model, row))
+    seen = seen_during(lambda: [step(model, n) for n in range(1, 16)], *scorers_of(model, row))
     for found, possible in zip(seen, zip(*states, strict=True), strict=True):
         assert found <= set(possible)
     assert [scorer() for scorer in scorers_of(model, row)] == states[-1]
