@@ -36,9 +36,9 @@ def _select(features: Features, rows: int, field: int, keeps_field: bool, out: F
 
 
 @kernel
-def _narrow(slots: Array, count: int, mask: int) -> None:
+def _narrow(slots: Array, count: int, mask: int, out: Array) -> None:
     for at in range(0, count, 8):
-        store(slots, at, ((load(slots, at, 8) - FIRST_SLOT) & mask) + FIRST_SLOT)
+        store(out, at, ((load(slots, at, 8) - FIRST_SLOT) & mask) + FIRST_SLOT)
 
 
 class Encoded(NamedTuple):
@@ -65,6 +65,8 @@ class Lane:
         ):
             del features["bits"]  # a smaller table's slots are the low bits of a larger one's
         self.encoding = repr((self.timing, configuration.without, configuration.only, features))
+        # In this order, a lane follows one whose encoding it can use.
+        self.order = self.encoding, model.settings.value_scale, -model.settings.bits
 
     def _copy(self, batch: Batch, scratch: Scratch) -> Batch:
         source, count = batch.features, int(batch.features.offsets[batch.size])
@@ -82,12 +84,10 @@ class Lane:
     def encode(self, batch: Batch, scratch: Scratch, earlier: Encoded | None = None) -> Encoded:
         """Reuses an `earlier` lane's work if it can. This may run while another thread learns."""
         settings = self.model.settings
-        key = self.encoding, batch.has_values and settings.value_scale
+        is_scaled = batch.has_values or not settings.merges_repeats
+        key = self.encoding, is_scaled and settings.value_scale
         if earlier and earlier.key == key and earlier.bits >= settings.bits:
-            (chunk,) = earlier.chunks
-            if earlier.bits > settings.bits:
-                _narrow(chunk.features.hashes, chunk.entries, (1 << settings.bits) - 1)
-            return earlier._replace(bits=settings.bits)
+            return earlier
         started, own = time.thread_time(), self._copy(batch, scratch)
         chunks = self.model.encoder.chunks(own, scratch)
         first = next(chunks)
@@ -96,11 +96,18 @@ class Lane:
             return Encoded(own, [first], seconds, key, settings.bits)
         return Encoded(own, itertools.chain([first], chunks), seconds, None, settings.bits)
 
+    def _narrowed(self, chunk: Chunk, scratch: Scratch) -> Chunk:
+        slots = scratch.array("narrow slots", np.uint32, chunk.entries)
+        _narrow(chunk.features.hashes, chunk.entries, (1 << self.model.settings.bits) - 1, slots)
+        return dataclasses.replace(chunk, features=chunk.features._replace(hashes=slots))
+
     def learn(self, encoded: Encoded, scratch: Scratch) -> Array:
         """The scores from before learning. A model that diverges drops out; the others go on."""
         scores = scratch.array("scores", np.float64, encoded.batch.size)
         try:
             for chunk in () if self.failure else encoded.chunks:
+                if encoded.bits > self.model.settings.bits:
+                    chunk = self._narrowed(chunk, scratch)
                 self.model.learn(encoded.batch, chunk, scores, scratch)
         except DivergedError as error:
             self.failure = str(error)

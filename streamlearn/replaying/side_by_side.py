@@ -42,7 +42,7 @@ class SideBySide(Pass):
 
     def __init__(self, schema: Schema, lanes: Sequence[Lane], plan: Plan) -> None:
         super().__init__(schema)
-        self._lanes = sorted(lanes, key=lambda lane: (lane.encoding, -lane.model.settings.bits))
+        self._lanes = sorted(lanes, key=lambda lane: lane.order)
         self._plan, self._left_out = plan, 0  # bad rows, which a shuffle drops
         self._tickets, self._turns, self._rows = itertools.count(), Turns(1 + len(lanes)), 0
         self._format, self._clock = TimeFormat(plan.time_format), None
@@ -122,6 +122,8 @@ class SideBySide(Pass):
             }
 
     def _visit_lanes(self, batch: Batch, ticket: int) -> Array:
+        values = batch.features.values[: batch.features.offsets[batch.size]]
+        batch.has_values = batch.has_values and bool((values != 1).any())  # or scaling is moot
         (placements, schedules), scratch = self._place(batch, ticket), self.schema.scratch
         encoded: Encoded | None = None
         for step, lane in enumerate(self._lanes):

@@ -23,8 +23,9 @@ _FARTHEST = 2.5e17  # nearly the year 10000
 _LETTERS = {"YYYY": "%Y", "YY": "%y", "MM": "%m", "DD": "%d", "HH": "%H", "mm": "%M", "SS": "%S"}
 _DIGITS_OF_A_DATE = re.compile(
     rb"(?P<century>199|20[0-3])\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?"
-    rb"|\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d"
+    rb"|\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d)?"
 )
+_SPREADSHEET_DAY = re.compile(rb"[34]\d{4}(\.\d+)?")  # 1982 to 2036
 _TOLERATED, _TOLERATED_SHARE = 100, 0.01  # of unreadable times
 
 
@@ -152,6 +153,11 @@ class Clock:
 
     def _check_first(self, batch: Batch, cells: Aside, row: int) -> None:
         text = cells.text(row).strip() if isinstance(cells, Spans) else b""
+        if not self._format.spelling and _SPREADSHEET_DAY.fullmatch(text):
+            raise UsageError(
+                f"{batch.origin.locate(row)}: the time {printable(text)} could be a spreadsheet's "
+                "count of days; write such times in ISO 8601, or pass --time-format s for seconds"
+            )
         if not self._format.spelling and (found := _DIGITS_OF_A_DATE.fullmatch(text)):
             letters = ("YY" * bool(found["century"]) + "YYMMDDHHMMSS")[: len(text)]
             raise UsageError(

@@ -127,6 +127,8 @@ def test_time_that_runs_backwards_or_is_missing_is_reported(caplog):
     [
         (["14102100"], {}, "pass --time-format YYMMDDHH,"),
         (["20141021"], {}, "pass --time-format YYYYMMDD,"),
+        (["141021"], {}, "pass --time-format YYMMDD,"),
+        (["41933.5"], {}, "spreadsheet"),
         (["21/10/2014"], {}, "line 2: .* --time-format"),
         (["12:30:00"], {}, "not an epoch time"),
         (["1", *["x"] * 200], {}, "line 3"),
