@@ -191,9 +191,10 @@ class Passes(Run):
         first = super().metrics()
         if self._settings.passes == 1:
             return first
-        speed = (first.rows + self._rows_again) / first.seconds
+        inherited = first.as_dict()
+        inherited["rows_per_second"] = (first.rows + self._rows_again) / first.seconds
         return PassMetrics(
-            **first.as_dict() | {"rows_per_second": speed},
+            **inherited,
             passes=self._passes,
             best_pass=self._best_pass,
             holdout_loss=min(self._losses, default=None),
