@@ -67,13 +67,15 @@ def time_stages(table: Table, rows: int, found: Any) -> None:
         )
 
 
-def time_single_rows(found: Any) -> None:
-    found["single_rows"] = run_python(["-m", "bench.single_rows"]).stdout.splitlines()
+def time_single_rows(rows: int, found: Any) -> None:
+    arguments = ["-m", "bench.single_rows", "--only", "rows", "rank", "--rows", str(rows)]
+    found["single_rows"] = run_python(arguments).stdout.splitlines()
     print("", *found["single_rows"], sep="\n", flush=True)
 
 
 def main() -> int:
     options = parse_options()
+    sample = min(max(options.rows or [BULK]), BULK)
     found: dict[str, Any] = {"rows": [], "scaling": [], "stages": {}, "failed": []}
     print("" if options.prepare else f"{LEGEND}\n\n{HEADING}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,15 +85,16 @@ def main() -> int:
                 if name in FEATURES:
                     time_feature(table, name, options, found)
                 elif name == STAGES and not options.prepare:
-                    time_stages(table, min(max(options.rows or [BULK]), BULK), found)
+                    time_stages(table, sample, found)
                 elif not options.prepare:
-                    time_single_rows(found)
+                    time_single_rows(sample, found)
             except RunFailed as error:
                 print(f"{name:<16}FAILED: {error}", flush=True)
                 found["failed"].append(name)
             if options.json:
                 options.json.write_text(json.dumps(found, indent=1))
     verdicts = [its["met"] for its in found["rows"] + found["scaling"]]
+    verdicts += ["MISSED" not in line for line in found.get("single_rows", ()) if ">=" in line]
     print(f"\n{verdicts.count(True)} met, {verdicts.count(False)} missed", end="")
     print(f", {len(found['failed'])} failed")
     return 1 if found["failed"] else 0

@@ -77,6 +77,7 @@ class CachedRows:
             path = None
         self._path, self._name = path, f"the cache {printable(path or '', 400)}"
         self._keys = (inputs_key(inputs), reading_key(schema)) if path is not None else ("", "")
+        self._input_bytes = sum(its.size or 0 for its in inputs)
         self._writer: CacheWriter | None = None
         self._unwritten: set[int] = set()  # pieces that were handed out
         self._is_exhausted = False
@@ -253,5 +254,8 @@ class CachedRows:
             if number < shuffle.buckets:
                 coming = ahead.submit(shuffle.bucket, number)
             for at in range(0, len(starts), step):
-                origin = PickedRows(numbers[at : at + step], self._find)
+                progress = int(
+                    self._input_bytes * (number - 1 + at / len(starts)) / shuffle.buckets
+                )
+                origin = PickedRows(numbers[at : at + step], self._find, Position(), progress)
                 yield functools.partial(self._batch, words, starts[at : at + step], group, origin)
