@@ -20,7 +20,7 @@ EXTRAS = {
     "plot": "replay log.csv --report report.html",
     "cluster": "train log.csv --workers 2",
 }
-# Every module must import, unless all that it lacks is a package of an extra.
+# Every module must import, unless all that it lacks is an optional package.
 IMPORT_ALL = """
 import importlib, importlib.resources, pkgutil, sys, streamlearn
 assert streamlearn.__file__.startswith(sys.prefix), streamlearn.__file__
@@ -30,7 +30,7 @@ for module in pkgutil.walk_packages(streamlearn.__path__, "streamlearn."):
         module.name.endswith("__main__") or importlib.import_module(module.name)
     except (ModuleNotFoundError, streamlearn.UsageError) as error:
         missing = getattr(error.__context__ or error, "name", None)
-        assert missing in ("matplotlib", "dask", "distributed"), (module.name, error)
+        assert missing in ("matplotlib", "dask", "distributed", "river"), (module.name, error)
 for name in streamlearn.__all__:
     getattr(streamlearn, name)
 print(*streamlearn.load("model0.npz").predict("log.csv"))
