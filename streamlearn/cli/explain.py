@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from json.encoder import encode_basestring_ascii
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,23 +15,38 @@ from streamlearn.settings import INPUT, RUN
 if TYPE_CHECKING:
     from streamlearn.rows import Batch
 
-_Parts = Sequence[tuple[str, float]]
+_LONGEST_NAME = 300
 
 
-def _as_text(place: str, tag: str, prediction: float, score: float, parts: _Parts) -> str:
+def _filled(template: str, firsts: Sequence[Any], seconds: Sequence[Any]) -> str:
+    """The template once for each pair, in one call, since a row has dozens."""
+    both: list[Any] = [None] * (2 * len(firsts))
+    both[::2], both[1::2] = firsts, seconds
+    return template * len(firsts) % tuple(both)
+
+
+def _as_text(
+    place: str, tag: str, prediction: float, score: float, names: list[str], parts: list[float]
+) -> str:
     title = f"{place} ({printable(tag)})" if tag else place
     if math.isnan(score):
         return f"{title}: a bad row\n\n"
-    lines = [f"{part:+12.6f}  {printable(name, 300)}\n" for name, part in parts]
-    return f"{title}: prediction {prediction:.6g}, score {score:.6f}\n{''.join(lines)}\n"
+    if not "".join(names).isprintable() or max(map(len, names)) > _LONGEST_NAME:
+        names = [printable(name, _LONGEST_NAME) for name in names]
+    lines = _filled("%+12.6f  %s\n", parts, names)
+    return f"{title}: prediction {prediction:.6g}, score {score:.6f}\n{lines}\n"
 
 
-def _as_json(place: str, tag: str, prediction: float, score: float, parts: _Parts) -> str:
+def _as_json(
+    place: str, tag: str, prediction: float, score: float, names: list[str], parts: list[float]
+) -> str:
     record: dict[str, Any] = {"row": place, "tag": tag or None, "prediction": None, "score": None}
+    named = ""
     if not math.isnan(score):
         record |= {"prediction": prediction, "score": score}
-    named = [{"name": name, "contribution": part} for name, part in parts if not math.isnan(score)]
-    return json.dumps({**record, "contributions": named}) + "\n"
+        quoted = list(map(encode_basestring_ascii, names))
+        named = _filled(', {"name": %s, "contribution": %r}', quoted, parts).removeprefix(", ")
+    return f'{json.dumps(record)[:-1]}, "contributions": [{named}]}}\n'
 
 
 @options.setting_options(INPUT, RUN)
@@ -76,9 +92,9 @@ def explain(
 
     def prepare(batch: "Batch") -> Callable[[int], None]:
         rows = [
-            row for part in explain_batch(model, batch, schema.scratch) for row in part.rows(top)
+            row for part in explain_batch(model, batch, schema.scratch) for row in part.tables(top)
         ]
-        predictions = model.predictions(np.array([score for score, _ in rows])).tolist()
+        predictions = model.predictions(np.array([score for score, _, _ in rows])).tolist()
 
         def shown(r: int) -> str:
             tag = batch.tags.text(r).strip().decode(errors="backslashreplace") if batch.tags else ""

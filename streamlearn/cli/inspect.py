@@ -10,6 +10,7 @@ from streamlearn.errors import listing, printable
 from streamlearn.settings import DECLARED, INPUT, VW_COMMAND, VW_FEATURES
 
 if TYPE_CHECKING:
+    from streamlearn.learning.factors import Factors
     from streamlearn.learning.model import Model
 
 
@@ -45,6 +46,19 @@ def _facts(model: "Model") -> dict[str, Any]:
         "collision_rate": sum(load.share * load.features for load in ranges) / max(features, 1),
         "advised_bits": next((load.advised_bits for load in ranges if load.field is None), None),
         "advised_size": [load.advice for load in sorted(ranges, key=lambda load: -load.share)],
+        **(_factor_facts(model.factors) if model.factors else {}),
+    }
+
+
+def _factor_facts(factors: "Factors") -> dict[str, Any]:
+    from streamlearn.learning.factor_terms import TRUST
+
+    learned = factors.snapshot()
+    return {
+        "factor_features": len(learned.vectors) - 1,
+        "factor_load": (len(learned.vectors) - 1) / factors.capacity,
+        "factor_bytes": learned.vectors.nbytes + learned.owners.nbytes,
+        "factor_trust": float(learned.shared[TRUST]),
     }
 
 
@@ -114,6 +128,7 @@ def inspect(
     hidden |= {"advised_bits", "as_vw", "bounds"}
     for name, value in (facts | settings).items():
         is_idle = name.startswith("minhash_") and not model.settings.minhash
+        is_idle |= name in ("factors", "field_aware") and not model.factors
         if value not in (None, (), []) and name not in hidden and not is_idle:
             click.echo(f"{name.replace('_', ' '):<20}{_shown(value)}")
     if found:

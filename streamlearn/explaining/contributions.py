@@ -8,16 +8,31 @@ import numpy as np
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.explaining.names import find_texts, name_of
+from streamlearn.explaining.pairs import largest_pairs
+from streamlearn.hashing.groups import CONSTANT_FIELD
 from streamlearn.hashing.spaces import CROSS, minhash_range_bits
 from streamlearn.learning import linear
 from streamlearn.learning.encoder import Chunk
 from streamlearn.learning.model import Model
 from streamlearn.rows import Batch
 
+_USUAL_PAIRS, _MOST_PAIRS = 100, 1000  # named in a row: without `top`, and with it
+
 
 class Contribution(NamedTuple):
     name: str
     contribution: float
+
+
+class _Parts(NamedTuple):
+    """The parts that can be named: features, and pairs of them."""
+
+    rows: Array
+    sizes: Array
+    firsts: Array  # entries
+    seconds: Array  # −1 but for pairs
+    counts: Array  # by row, of all parts, even those that are not listed
+    totals: Array  # likewise
 
 
 def _keys(offsets: Array, hashes: Array) -> Array:
@@ -46,7 +61,7 @@ class Explained:
             self._traced = found % max(traced.stop, 1)
         self.groups = chunk.stand_ins[self._traced]  # equal for the entries of one field or cross
 
-        placed = model.placed(batch, chunk)
+        self.placed = placed = model.placed(batch, chunk)
         self.slots = placed.slots[: chunk.entries]
         self.scores, self.fixed = np.empty(chunk.end), np.empty((chunk.end, 2))
         self.parts = np.empty(chunk.entries)
@@ -76,7 +91,7 @@ class Explained:
         texts = find_texts(self._batch, fields, hashes)
         for field, hash, text in zip(fields.tolist(), hashes.tolist(), texts, strict=True):
             if text is None and known.names[field] not in map(known.canonical, settings.minhash):
-                is_constant = known.names[field] == "constant term"
+                is_constant = known.names[field] == CONSTANT_FIELD
                 names.append(known.names[field] + ("" if is_constant else " n-gram"))
             elif text is None:
                 number, bits = divmod(hash & column_mask, 1 << settings.minhash_bits)
@@ -98,26 +113,55 @@ class Explained:
             names[at] = f"{group}=(rare)"
         return [names[copy] for copy in copies.tolist()]
 
-    def rows(self, top: int | None) -> Iterator[tuple[float, list[Contribution]]]:
-        """Each row's score and its parts, the largest first; past `top`, the rest are summed."""
+    def _parts(self, top: int | None) -> _Parts:
         counts = np.diff(self.offsets)
-        rows = np.repeat(np.arange(len(counts)), counts)
-        order = np.lexsort((-np.abs(self.parts), rows))
-        is_shown = np.arange(len(order)) - self.offsets[rows] < (len(order) if top is None else top)
+        rows, entries = np.repeat(np.arange(len(counts)), counts), np.arange(len(self.parts))
+        totals = np.bincount(rows, self.parts, len(counts))
+        own = _Parts(rows, self.parts, entries, np.full(len(rows), -1), counts, totals)
+        if not self._model.factors:
+            return own
+        most = _USUAL_PAIRS if top is None else min(top, _MOST_PAIRS)
+        pairs = largest_pairs(self._model.factors, self._batch.fields, self.placed, most)
+        found = np.nonzero(pairs.parts)
+        more = found[0], pairs.parts[found], pairs.firsts[found], pairs.seconds[found]
+        rows, sizes, firsts, seconds = map(np.concatenate, zip(own, more, strict=False))
+        return _Parts(rows, sizes, firsts, seconds, counts + pairs.counts, totals + pairs.terms)
+
+    def _part_names(self, firsts: Array, seconds: Array) -> list[str]:
+        paired = np.flatnonzero(seconds >= 0)
+        names = self.names(np.concatenate([firsts, seconds[paired]]))
+        for at, second in zip(paired.tolist(), names[len(firsts) :], strict=True):
+            names[at] = f"{names[at]} × {second}"
+        return names[: len(firsts)]
+
+    def tables(self, top: int | None) -> Iterator[tuple[float, list[str], list[float]]]:
+        """Each row's score with its parts' names and sizes, the largest first.
+
+        Past `top`, the rest are summed.
+        """
+        rows, sizes, firsts, seconds, counts, totals = self._parts(top)
+        order = np.argsort(-np.abs(sizes), kind="stable")
+        order = order[np.argsort(rows[order], kind="stable")]
+        rows, listed = rows[order], np.bincount(rows, minlength=len(counts))
+        ranks = np.arange(len(order)) - (np.cumsum(listed) - listed)[rows]
+        is_shown = ranks < (len(order) if top is None else top)
         is_shown &= self._batch.targets.faults[self.start :][rows] == 0
-        rests = np.bincount(rows, self.parts[order] * ~is_shown, len(counts)).tolist()
-        shown = order[is_shown]
-        named = list(map(Contribution, self.names(shown), self.parts[shown].tolist()))
-        ends = np.cumsum(np.bincount(rows[is_shown], minlength=len(counts))).tolist()
-        for k, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            intercept, base = self.fixed[self.start + k].tolist()
-            parts, others = named[start:end], counts[k] - (end - start)
-            parts += [Contribution(f"({others:,} others)", rests[k])] * bool(others)
-            parts += [Contribution("(base)", base)] * bool(base)
-            yield (
-                float(self.scores[self.start + k]),
-                [*parts, Contribution("(intercept)", intercept)],
-            )
+        shown, rows = order[is_shown], rows[is_shown]
+        names, parts = self._part_names(firsts[shown], seconds[shown]), sizes[shown].tolist()
+        listed = np.bincount(rows, minlength=len(counts))
+        rests = totals - np.bincount(rows, sizes[shown], len(counts))
+        columns = self.scores[self.start :], self.fixed[self.start :], counts - listed, rests
+        by_row = zip(*(its.tolist() for its in (*columns, listed, np.cumsum(listed))), strict=True)
+        for score, (intercept, base), others, rest, count, end in by_row:
+            last = {f"({others:,} others)": rest} if others else {}
+            last |= {"(base)": base} if base else {}
+            last["(intercept)"] = intercept
+            own = slice(end - count, end)
+            yield score, [*names[own], *last], [*parts[own], *last.values()]
+
+    def rows(self, top: int | None) -> Iterator[tuple[float, list[Contribution]]]:
+        for score, names, parts in self.tables(top):
+            yield score, list(map(Contribution, names, parts))
 
 
 def explain_batch(model: Model, batch: Batch, scratch: Scratch) -> Iterator[Explained]:

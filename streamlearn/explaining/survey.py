@@ -11,6 +11,7 @@ from scipy import sparse
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.explaining.contributions import Explained, explain_batch
+from streamlearn.explaining.pairs import field_pair_moments
 from streamlearn.learning.model import Model
 from streamlearn.rows import Batch
 
@@ -55,6 +56,9 @@ class Survey:
             good_rows = batch.targets.faults[explained.start : explained.end] == 0
             is_good = np.repeat(good_rows, np.diff(explained.offsets))
             moments = self._field_moments(explained, is_good)
+            if factors := self._model.factors:
+                rows = explained.start + np.flatnonzero(good_rows)
+                moments |= field_pair_moments(factors, batch.fields, explained.placed, rows)
             found.append((int(good_rows.sum()), moments, self._strong_features(explained, is_good)))
         return functools.partial(self._add, found)
 

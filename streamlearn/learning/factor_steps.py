@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
+from streamlearn.compiled.functions import clamp
 from streamlearn.compiled.lanes import convert, splat, sqrt, view, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.hashing.murmur import avalanche
@@ -49,6 +50,7 @@ FACTOR_LOSSES = ("logistic", "hinge", "squared")
 _LOGISTIC, _HINGE, _SQUARED = range(3)
 _LANE = np.arange(8, dtype=np.int32)
 _LEAST_VARIANCE = 1e-12
+_WIDEST_GATE = 4.0  # one very heavy row could otherwise throw a gate anywhere
 _WILDEST_MISS, _UNIT_MEMORY = 30.0, 10_000  # in units, and in rows
 
 
@@ -186,6 +188,7 @@ def _step_gates(
         gain = variance * x
         # The slope was taken at the gate, so it is moved to where it would be at the mean.
         mean += gain * (move - (mean - load(gates, at, 8)) * x * tighten)
+        mean = clamp(mean, -_WIDEST_GATE, _WIDEST_GATE)
         variance -= gain * (gain * tighten) - where(x != 0, variance * rule.gate_forgetting, 0)
         variance = where(variance < rule.gate_variance, variance, rule.gate_variance)
         variance = where(variance > _LEAST_VARIANCE, variance, _LEAST_VARIANCE)

@@ -1,0 +1,116 @@
+"""python -m bench.factors: what factorization machines gain, what they cost, and how fast."""
+
+import argparse
+import string
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from bench.checks import PUBLIC_DATA, Result, Speed
+from bench.process import RunFailed, run_python
+from bench.programs import STREAMLEARN, VW
+from bench.runner import Job, Runner
+
+FORMAT = "vw-letters"  # the only one in which VW's flags can tell the 39 fields apart
+FM, FFM = "--factors 8", "--factors 4 --field-aware"
+LRQFA = f"--lrqfa {string.ascii_letters[:39]}4 -b 24"
+VW_MODELS = {"VW -q ::": "-q :: -b 24", "VW --lrqfa": LRQFA}
+VW_RATES = (0.5, 0.1, 0.02)  # its default, and two that suit so many features better
+SAMPLES = {
+    "criteo": ("clicks/criteo.tsv.gz", 23_897, ""),
+    "avazu": ("clicks/avazu.csv.gz", 12_787, "--ignore id"),
+    "open-bandit": ("clicks/open-bandit.csv.gz", 10_000, "--ignore c0,timestamp,propensity_score"),
+}
+
+
+def _loss(job: Job, path: Path, rows: int) -> float:
+    loss = job.program.run(path, rows, job.flags).loss
+    assert loss is not None
+    return loss
+
+
+def _planted_log(folder: Path, rows: int) -> tuple[Path, float]:
+    """A log with rank-4 effects on ten pairs, and the expected log loss of its truth."""
+    log, truth = folder / f"planted-{rows}.{FORMAT}", folder / f"planted-{rows}.truth"
+    if not log.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        unfinished = log.with_name(f"unfinished-{log.name}")
+        options = f"--rows {rows} --format {FORMAT} --pairs 10 --rank 4".split()
+        run_python(["-m", "data_gen", *options, "-o", str(unfinished), "--truth", str(truth)])
+        unfinished.rename(log)
+    p = np.loadtxt(truth)
+    return log, -float(np.mean(p * np.log(p) + (1 - p) * np.log1p(-p)))
+
+
+def planted(runner: Runner, with_vw: bool) -> Iterator[Result]:
+    log, truth = _planted_log(runner.folder, runner.rows)
+    linear, fm, ffm = (
+        _loss(Job(STREAMLEARN, FORMAT, f"--format vw {flags}"), log, runner.rows)
+        for flags in ("", FM, FFM)
+    )
+    yield Result(f"true probabilities {truth:.5f}, linear {linear:.5f}")
+    closed = [(linear - loss) / (linear - truth) for loss in (fm, ffm)]
+    yield Result(f"FM {fm:.5f} closes {closed[0]:.1%} of the gap")
+    yield Result(f"FFM {ffm:.5f} closes {closed[1]:.1%} of the gap", ">= 70%", closed[1] >= 0.7)
+    for name, flags in VW_MODELS.items() if with_vw else ():
+        # VW takes a minute or two for a million rows, so its rate is chosen on a fiftieth.
+        rows = max(runner.rows // 50, 10)
+        head = _planted_log(runner.folder, rows)[0]
+        jobs = {rate: Job(VW, FORMAT, f"{flags} -l {rate}") for rate in VW_RATES}
+        _, rate = min((_loss(job, head, rows), rate) for rate, job in jobs.items())
+        loss = _loss(jobs[rate], log, runner.rows)
+        yield Result(f"{name} -l {rate} {loss:.5f}", "> FFM", loss > ffm)
+
+
+def real(runner: Runner, with_vw: bool) -> Iterator[Result]:
+    for name, (file, rows, reading) in SAMPLES.items():
+        path = (PUBLIC_DATA / file).resolve()
+        if not path.exists():
+            yield Result(f"skipped: no {path}; set STREAMLEARN_DATA to the samples' folder")
+            continue
+        linear, *losses = (
+            _loss(Job(STREAMLEARN, "", f"{reading} {flags}"), path, rows) for flags in ("", FM, FFM)
+        )
+        for model, loss in zip(("FM", "FFM"), losses, strict=True):
+            excess = loss / linear - 1
+            measured = f"{name} {model} {loss:.5f}, {excess:+.2%} on {linear:.5f}"
+            yield Result(measured, "<= +0.2%", excess <= 0.002)
+
+
+def speed(runner: Runner, with_vw: bool) -> Iterator[Result]:
+    ours = Job(STREAMLEARN, FORMAT, f"--format vw {FFM}")
+    if with_vw:
+        yield from Speed(ours, Job(VW, FORMAT, LRQFA), ratio=7, divisor=10).check(runner)
+    else:
+        (run,) = runner.measure(runner.rows // 10, ours)
+        yield Result(f"{run.seconds:.2f} s and {run.peak_mb:.0f} MB on {runner.rows // 10:,} rows")
+
+
+PARTS = {"real": real, "planted": planted, "speed": speed}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench.factors", description=__doc__)
+    add = parser.add_argument
+    add("--rows", type=int, default=10_000_000, help="planted rows; a tenth of them are timed")
+    add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="NAME", help="of %(choices)s")
+    add("--repeats", type=int, default=1, help="timed runs of each program (default %(default)s)")
+    add("--no-vw", action="store_true", help="leave out VW, which needs half an hour in all")
+    folder = Path(tempfile.gettempdir(), "streamlearn-bench")
+    add("--dir", type=Path, default=folder, help="keeps generated inputs (default %(default)s)")
+    options = parser.parse_args()
+    runner = Runner(options.dir.resolve(), options.rows, options.repeats)
+    for name in options.only:
+        for measured, target, met in PARTS[name](runner, not options.no_vw):
+            verdict = {True: "met", False: "MISSED", None: ""}[met]
+            print(f"{name:<8} {measured:<50} {target:<10} {verdict}".rstrip(), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RunFailed as error:
+        sys.exit(f"error: {error}")
