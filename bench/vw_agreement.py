@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.vw_cases import make_case
+from bench.vw_cases import is_adaptive, make_case
 from streamlearn.cli.vw_course import run_vw
 from streamlearn.vw.flags import parse
 
@@ -110,8 +110,10 @@ def compare_case(seed: int, folder: Path) -> dict[str, float]:
         loading = ["-d", test, *case.unstored, "-i"]
         steps["test"] = [*loading, theirs, "-t"], ["-d", test, "-i", mine, "-t"]
         steps["import"] = [*loading, theirs, "-t"], [*loading, text, "-t"]
-        steps["resume"] = [*loading, theirs], ["-d", test, "-i", mine]
         steps["import and resume"] = [*loading, theirs], [*loading, text]
+        # VW forgets its learner with the first, and miscounts t after loading without the second.
+        if "--predict_only_model" not in case.flags and is_adaptive(case.flags):
+            steps["resume"] = [*loading, theirs], ["-d", test, "-i", mine]
     gaps: dict[str, float] = {}
     for step, (its, own) in steps.items():
         gaps |= _gaps(step, outputs(wheel, its, folder), outputs(ours, own, folder))

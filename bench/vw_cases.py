@@ -11,6 +11,7 @@ _TERMS = {
     "--cubic": ("abc", "aab", "aba", "ab:", "a::", ":::"),
     "--interactions": ("ca", "cba", "abca"),
 }
+_SWITCHES = ("--sgd", "--adaptive", "--normalized", "--invariant")
 _LOSSES = ("squared", "classic", "logistic", "hinge", "quantile", "poisson")
 
 
@@ -67,13 +68,16 @@ def _learner(draw: random.Random, loss: str) -> tuple[list[str], list[str]]:
     if draw.random() < 0.25:
         alpha = ["--ftrl_alpha", draw.choice(["0.02", "0.1"])]
         return ["--ftrl"], alpha + penalties + _some(draw, 0.4, {"--ftrl_beta": ("0.5", "2")})
-    switches = ("--sgd", "--adaptive", "--normalized", "--invariant")
-    flags = _some(draw, draw.choice([0, 0.5]), dict.fromkeys(switches, ()))
+    flags = _some(draw, draw.choice([0, 0.5]), dict.fromkeys(_SWITCHES, ()))
     is_damped = (not flags or "--invariant" in flags) and loss != "classic"
     if flags or not is_damped or draw.random() < 0.5:
         flags += ["-l", draw.choice(["0.1", "0.3", "1"] if is_damped else ["0.002", "0.005"])]
     flags += _some(draw, 0.2, {"--power_t": ("0", "0.3", "1"), "--initial_t": ("1", "3")})
     return flags, penalties
+
+
+def is_adaptive(flags: list[str]) -> bool:
+    return "--adaptive" in flags or not {*_SWITCHES} & {*flags}
 
 
 def make_case(seed: int, rows: int = 200) -> Case:
@@ -100,7 +104,6 @@ def make_case(seed: int, rows: int = 200) -> Case:
             "--hash_seed": ("5",),
             "--ignore": ("a", "bc", " "),
             "--keep": ("ab", "abc "),
-            "--ignore_linear": ("a", "b"),
             "--noconstant": (),
             "--examples": (str(rows // 2),),
             "--holdout_after": (str(rows // 3),),
@@ -109,6 +112,8 @@ def make_case(seed: int, rows: int = 200) -> Case:
             "--random_seed": ("3",),
         },
     )
+    if is_adaptive(flags) or "--normalized" in flags or "--invariant" not in flags:
+        flags += _some(draw, 0.15, {"--ignore_linear": ("a", "b")})  # docs/vw.md says why only here
     if "-b" not in flags and draw.random() < 0.1:  # VW lists every slot
         flags += ["-b", "12"]
         unstored += ["--initial_weight", draw.choice(["0.02", "-0.01"])]

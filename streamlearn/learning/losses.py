@@ -145,7 +145,7 @@ class Quantile(NamedTuple):
         return slope(self, score, label) * (score - label)
 
     def slope(self, score: float, label: float) -> float:
-        return -self.tau if label > score else 1 - self.tau
+        return -self.tau if label > score else 1 - self.tau if label < score else 0.0
 
     def reach(self, score: float, label: float) -> float:
         return abs(score - label)

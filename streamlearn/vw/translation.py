@@ -55,6 +55,8 @@ def _in_use(flags: Flags, is_ftrl: bool, loss: str) -> Flags:
     """Without the flags that VW would pass over, each of which gets a warning."""
     idle = dict.fromkeys(_DESCENT_FLAGS, "with --ftrl")
     idle = idle if is_ftrl else dict.fromkeys(("ftrl_alpha", "ftrl_beta"), "without --ftrl")
+    if "keep" in flags:
+        idle["ignore"] = "with --keep"
     if loss != "quantile":
         idle["quantile_tau"] = "without --loss_function quantile"
     for name in sorted(idle.keys() & flags):

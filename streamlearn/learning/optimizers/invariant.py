@@ -18,7 +18,7 @@ import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
 from streamlearn.hashing.spaces import INTERCEPT
-from streamlearn.learning.losses import LOSSES, Loss, flow, slope, value
+from streamlearn.learning.losses import LOSSES, Loss, flow, slope
 from streamlearn.learning.optimizers.bounds import UNBOUNDED, Bounds, bounded
 from streamlearn.learning.optimizers.contract import (
     Recipe,
@@ -221,18 +221,18 @@ class Invariant(NamedTuple):
         shared[SEEN] += weight
         g = slope(loss, score, label)
         g_squared = float32(min(weight * g * g, _MOST_SQUARE))
-        if g_squared > 0 and (score != label or value(loss, score, label) > 0):
+        if g_squared > 0:
             kappa, norm = _rates(self, state, row, g_squared)
             multiplier = 1.0
             if self.normalize:
                 shared[UPDATED] += weight
                 shared[NORMS] += weight * norm
-                mean = (self.initial_t + shared[UPDATED]) / (self.initial_t + shared[NORMS])
-                multiplier = _power(mean, _zeta(self)) if norm else 0.0
+                updated, norms = self.initial_t + shared[UPDATED], self.initial_t + shared[NORMS]
+                multiplier = _power(updated / norms, _zeta(self)) if norms else 0.0
             size, reach = weight * _step_size(self, shared[SEEN]), float64(kappa) * multiplier
             step = -size * g
-            if self.invariant_steps and reach > 0:
-                step = flow(loss, score, label, size * reach) / reach
+            if self.invariant_steps:
+                step = flow(loss, score, label, size * reach) / reach if reach else step * (multiplier > 0)
             if self.l1 + self.l2 and abs(step) > 1e-8:
                 size = -step / g if abs(g) > 1e-8 else 0.0
                 shared[CONTRACTION] *= 1 - self.l2 * size
