@@ -37,15 +37,21 @@ def _absorb(h: Lanes, block: Lanes, left: Lanes) -> Lanes:
 @inline
 def murmur(data: Array, starts: Lanes, lengths: Lanes, seeds: Lanes) -> Lanes:
     """The hash of data[start : start + length] in each lane."""
+    return murmur_from(load_word(data, starts), data, starts, lengths, seeds)
+
+
+@inline
+def murmur_from(words: Lanes, data: Array, starts: Lanes, lengths: Lanes, seeds: Lanes) -> Lanes:
+    """The same, for a caller that has loaded the first words."""
     h, left = seeds, lengths
     while True:
-        words = load_word(data, starts)
         h = _absorb(h, convert(words, np.uint32), left)
         h = _absorb(h, convert(words >> 32, np.uint32), left - 4)
         left -= 8
         if not bits(left > 0):
             return avalanche(h ^ view(lengths, np.uint32))
         starts = where(left > 0, starts + 8, starts)
+        words = load_word(data, starts)
 
 
 @inline

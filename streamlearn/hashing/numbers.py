@@ -134,16 +134,17 @@ def short_integer(data: Array, start: int, end: int) -> int:
 
 
 @inline
-def _digit_run(data: Array, at: int) -> tuple[int, int]:
-    """How many of the eight bytes from `at` on are digits before any other, and their value."""
-    digits = load_word(data, at) ^ (EVERY_BYTE * ZERO)
-    count = (
-        trailing_zeros((((digits & ~_HIGH_BITS) + EVERY_BYTE * 0x76) | digits) & _HIGH_BITS) >> 3
-    )
-    digits = digits << (32 - 4 * count) << (32 - 4 * count)
-    pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
-    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
-    return count, (fours & 0xFFFF) * 10_000 + (fours >> 32)
+def _leading_bits(digits: int) -> int:
+    """Eight times the number of bytes from 0 to 9 that come before any other."""
+    return trailing_zeros(((digits + EVERY_BYTE * 0x76) | digits) & _HIGH_BITS) & ~7
+
+
+@inline
+def _value_of_digits(digits: int, size: int) -> int:
+    """The number that the digits in the first `size` bits spell; `size` is not 0."""
+    pairs = ((digits << (64 - size)) * (10 << 8 | 1) >> 8) & 0x00FF00FF00FF00FF
+    fours = (pairs * (100 << 16 | 1) >> 16) & 0x0000FFFF0000FFFF
+    return fours * (10_000 << 32 | 1) >> 32
 
 
 @inline
@@ -153,22 +154,31 @@ def plain_decimal(data: Array, start: int, end: int) -> float:
     The byte at `end` must not continue a number.
     """
     negative = data[start] == MINUS
-    digits, whole = _digit_run(data, start + negative)
-    at, value, power = start + negative + digits, float(whole), 0
-    if at < end and data[at] == POINT:
-        at, count = at + 1, 8
-        while count == 8 and power > -40:
-            count, part = _digit_run(data, at)
-            at, value, power = at + count, value * _POWERS_OF_TEN[count] + part, power - count
-        digits -= power
-        if at + 4 == end and data[at] | 0x20 == ord("e"):
-            sign, tens, units = data[at + 1], data[at + 2], data[at + 3]
-            if (sign == MINUS or sign == PLUS) & is_digit(tens) & is_digit(units):
-                power += (10 * (tens - ZERO) + (units - ZERO)) * (44 - int64(sign))  # + is 43, − 45
-                at = end
-        scale = _POWERS_OF_TEN[abs(power)]
-        value = value * scale if power > 0 else value / scale
-    return value * (1 - 2 * negative) if at == end and digits else math.nan
+    at = start + negative
+    digits = load_word(data, at) ^ (EVERY_BYTE * ZERO)
+    size = _leading_bits(digits)
+    point = at + (size >> 3)
+    if point == end and size:
+        return float(_value_of_digits(digits, size) * (1 - 2 * negative))
+    if size == 0 or size == 64 or data[point] != POINT:
+        return math.nan
+    later = load_word(data, at + 1) ^ (EVERY_BYTE * ZERO)
+    digits ^= (digits ^ later) >> size << size  # which takes the point out
+    size = _leading_bits(digits)
+    at, value = at + 1 + (size >> 3), float(_value_of_digits(digits, size) * (1 - 2 * negative))
+    while is_digit(data[at]) and at - point < 40:
+        digits = load_word(data, at) ^ (EVERY_BYTE * ZERO)
+        size = _leading_bits(digits)
+        part = _value_of_digits(digits, size) * (1 - 2 * negative)
+        at, value = at + (size >> 3), value * _POWERS_OF_TEN[size >> 3] + part
+    power = at - point - 1
+    if at != end:
+        sign, tens, units = data[at + 1], data[at + 2], data[at + 3]
+        is_exponent = (at + 4 == end) & (data[at] | 0x20 == ord("e")) & is_digit(tens)
+        if not (is_exponent & is_digit(units) & ((sign == MINUS) | (sign == PLUS))):
+            return math.nan
+        power += (10 * (tens - ZERO) + (units - ZERO)) * (int64(sign) - 44)  # + is 43, − is 45
+    return value / _POWERS_OF_TEN[power] if power >= 0 else value * _POWERS_OF_TEN[-power]
 
 
 @helper

@@ -3,11 +3,13 @@
 import mmh3
 import numpy as np
 
-from streamlearn.compiled import Array, helper, int64, kernel
-from streamlearn.compiled.lanes import bits, convert, view, where
+from streamlearn import limits
+from streamlearn.compiled import Array, helper, inline, int64, kernel
+from streamlearn.compiled.lanes import Lanes, bits, convert, view, where
 from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
-from streamlearn.hashing.murmur import load_spans, murmur, murmur_one
-from streamlearn.hashing.numbers import ZERO, eight_digits, is_digit
+from streamlearn.hashing.murmur import load_spans, murmur_from, murmur_one
+from streamlearn.hashing.numbers import EVERY_BYTE, ZERO, is_digit
+from streamlearn.rows import Spans
 
 
 def namespace_seed(name: str, seed: int) -> int:
@@ -28,23 +30,35 @@ def hash_name(data: Array, start: int, length: int, seed: int, reads_digits: boo
     return (value + seed) & 0xFFFFFFFF
 
 
+@inline
+def _four_digits(digits: Lanes) -> Lanes:
+    return (((digits * (10 << 8 | 1)) >> 8) & 0x00FF00FF) * (100 << 16 | 1) >> 16
+
+
+@inline
+def _as_number(words: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes]:
+    """Whether up to eight bytes are all digits, and their value; in 32-bit lanes, for speed."""
+    unused = view(where(lengths < 8, 64 - (lengths << 3), 0) & 63, np.uint32)
+    digits = (words ^ (EVERY_BYTE * ZERO)) << convert(unused, np.uint64)
+    high, low = convert(digits, np.uint32), convert(digits >> 32, np.uint32)
+    others = (high | (high + 0x76767676) | low | (low + 0x76767676)) & 0x80808080
+    return others == 0, _four_digits(high) * 10_000 + _four_digits(low)
+
+
 @kernel
-def hash_names(
-    data: Array, starts: Array, lengths: Array, count: int, hashes: Array, reads_digits: bool
-) -> None:
-    """Replace each seed in `hashes` with `hash_name` of its span of `data`."""
+def hash_names(names: Spans, count: int, hashes: Array, reads_digits: bool) -> None:
+    """Replace each seed in `hashes` with `hash_name` of its name."""
     for at in range(0, count, 8):
-        first, length = load_spans(starts, lengths, at, count)
-        seeds, size = load(hashes, at, 8), where(length > 8, 8, where(length < 1, 1, length))
-        all_digits, value = eight_digits(load_word(data, first), convert(size, np.uint64))
-        is_number = all_digits & (length > (0 if reads_digits else 1 << 30))
-        hashed = seeds
-        if bits(~is_number):
-            hashed = where(length > 0, murmur(data, first, length, seeds), seeds)
-        number = where(length > 8, seeds, seeds + view(value, np.uint32))
-        store(hashes, at, where(is_number, number, hashed))
-        long = bits(is_number & (length > 8))
+        first, lengths = load_spans(names.starts, names.lengths, at, count)
+        seeds, words = load(hashes, at, 8), load_word(names.data, first)
+        all_digits, value = _as_number(words, lengths)
+        is_number = all_digits & (lengths > (0 if reads_digits else limits.LINE_BYTES))
+        plain = where(is_number & (lengths <= 8), seeds + value, seeds)
+        is_murmured, long = ~is_number & (lengths > 0), bits(is_number & (lengths > 8))
+        murmured = murmur_from(words, names.data, first, lengths, seeds)
+        store(hashes, at, where(is_murmured, murmured, plain))
         while long:
             i = at + trailing_zeros(long)
-            hashes[i] = hash_name(data, int64(starts[i]), int64(lengths[i]), int64(hashes[i]), True)
+            start, seed = int64(names.starts[i]), int64(hashes[i])
+            hashes[i] = hash_name(names.data, start, int64(names.lengths[i]), seed, True)
             long &= long - 1

@@ -47,8 +47,9 @@ def _parse(size: int, marks: Array, field: int, seed: int, out: Tokens) -> int:
             elif load_word(data, start) & 0xFFFFFFFF != _QUERY:
                 value = value_of(data, colon + 1, end)
                 fault = BAD_PAIR if colon == start or math.isnan(value) else fault_of(value)
-                put(out, n, start, colon, seed, field, value)
-                n += float32(value) != 0
+                if float32(value) != 0:
+                    put(out, n, start, colon, seed, field, value)
+                    n += 1
             if data[end] == NEWLINE:
                 break
             start = end + 1

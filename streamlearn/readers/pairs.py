@@ -57,7 +57,7 @@ def token_end(data: Array, marks: Array, m: int) -> tuple[int, int]:
 
 
 @helper
-def _any_value(data: Array, start: int, end: int) -> float:
+def any_value(data: Array, start: int, end: int) -> float:
     if start == end:
         return math.inf
     number = scan_decimal(data, start, end, _COMMA)
@@ -78,7 +78,7 @@ def _any_value(data: Array, start: int, end: int) -> float:
 def value_of(data: Array, start: int, end: int) -> float:
     """The number after a colon; NaN for a category, infinity for a broken number."""
     value = plain_decimal(data, start, end)
-    return _any_value(data, start, end) if math.isnan(value) else value
+    return any_value(data, start, end) if math.isnan(value) else value
 
 
 @inline
@@ -129,7 +129,7 @@ def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], i
     if schema.settings.hashing == "native":
         hash_spans(*names, count, features.hashes)
     else:
-        hash_names(*names, count, features.hashes, schema.settings.hashing == "vw")
+        hash_names(names, count, features.hashes, schema.settings.hashing == "vw")
     if schema.keeps_text:  # later steps overwrite the hashes
         fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
         text = functools.partial(_whole_name, names)

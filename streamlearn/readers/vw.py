@@ -3,8 +3,9 @@
 import functools
 import math
 
+from streamlearn import limits
 from streamlearn.compiled import Array, float32, helper, inline, int64, kernel
-from streamlearn.hashing.numbers import MINUS, PLUS, POINT, is_digit, scan_decimal
+from streamlearn.hashing.numbers import MINUS, PLUS, POINT, is_digit, plain_decimal, scan_decimal
 from streamlearn.hashing.vw_names import hash_name, namespace_seed
 from streamlearn.readers.blocks import Block, Parser
 from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
@@ -18,7 +19,7 @@ from streamlearn.readers.pairs import (
     parse_pairs,
     put,
     token_end,
-    value_of,
+    any_value,
 )
 from streamlearn.readers.scanning import NEWLINE, SPACE, TAB
 from streamlearn.readers.schema import Schema
@@ -84,8 +85,26 @@ def _pair_value(data: Array, marks: Array, colon: int, m: int) -> tuple[float, i
     """The value after a colon, where it ends, and the next mark."""
     spaced = data[colon + 1] == SPACE  # VW reads "name: 3" as "name:3"
     end, after = token_end(data, marks, m + spaced)
-    value = value_of(data, colon + 1 + spaced, end)
+    value = any_value(data, colon + 1 + spaced, end)
     return math.inf if spaced and math.isnan(value) else value, end, after
+
+
+@inline
+def _plain_pairs(
+    marks: Array, start: int, m: int, seed: int, field: int, scale: float, out: Tokens, n: int
+) -> tuple[int, int, int]:
+    """Read tokens such as `name:0.5 ` while they come. Returns the next start, mark and entry."""
+    data = out.names.data
+    while data[marks[m]] == COLON and data[marks[m + 1]] == SPACE:
+        colon, end = int64(marks[m]), int64(marks[m + 1])
+        value = plain_decimal(data, colon + 1, end) * scale
+        if not ((abs(value) <= limits.VALUE) & (colon > start) & (data[start] != BAR)):
+            break
+        if float32(value) != 0:
+            put(out, n, start, colon, seed, field, float32(value))
+            n += 1
+        start, m = end + 1, m + 2
+    return start, m, n
 
 
 @helper
@@ -119,6 +138,12 @@ def _parse(size: int, marks: Array, names: Names, hashing: int, out: Tokens) -> 
                     n += 1
                 start, end = end + 1, int64(marks[m])
                 m += 1
+            if data[end] == COLON and field >= 0:
+                first = start
+                start, m, n = _plain_pairs(marks, start, m - 1, seed, field, scale, out, n)
+                if start != first:
+                    continue
+                m += 1
             name_end, value = end, 1.0
             if data[end] == COLON:
                 value, end, m = _pair_value(data, marks, end, m)
@@ -136,11 +161,11 @@ def _parse(size: int, marks: Array, names: Names, hashing: int, out: Tokens) -> 
                     put(out, n, name_end + 1, end, its, field, float32(1))
                 n += 1
             elif field >= 0 and end > start:
-                place = anonymous if name_end == start else 0
-                put(out, n, start, name_end, seed + place, field, float32(value * scale))
+                if float32(value * scale) != 0:
+                    place = anonymous if name_end == start else 0
+                    put(out, n, start, name_end, seed + place, field, float32(value * scale))
+                    n, fault = n + 1, fault_of(value * scale)
                 anonymous += name_end == start
-                fault = fault_of(value * scale)
-                n += float32(value * scale) != 0
             if data[end] == NEWLINE:
                 break
             start = end + (data[end] != BAR)

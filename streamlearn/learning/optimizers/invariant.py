@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
+from streamlearn.compiled.lanes import bits, splat, sqrt, where
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import LOSSES, Loss, flow, slope
 from streamlearn.learning.optimizers.bounds import UNBOUNDED, Bounds, bounded
@@ -28,6 +29,7 @@ from streamlearn.learning.optimizers.contract import (
     linear_parts,
     shrink,
 )
+from streamlearn.learning.optimizers.eights import read_eight, repeats_a_slot, sum_of, write_eight
 
 # State.shared: the weight of all rows, Σh and Σh·Σ(x/S)² of those that updated, then c and γ.
 SEEN, UPDATED, NORMS, CONTRACTION, GRAVITY = range(5)
@@ -92,56 +94,57 @@ def _rate(
     return square * table[at + 3], share
 
 
-@inline
-def _usual_rates(
-    self: "Invariant", state: State, row: Row, g_squared: float
+@helper
+def _rates_in_turn(
+    self: "Invariant", state: State, row: Row, start: int, end: int, g_squared: float
 ) -> tuple[float, float]:
-    """The sums of `_rate` where R = 1/(√G·S), with one division and seldom a branch."""
-    table, initial_t = state.table, float32(self.initial_t)
     kappa = norm = float32(0)
-    for i in range(row.start, row.end):
-        at, x = 4 * int64(row.slots[i]), row.values[i]
-        square, scale = x * x, table[at + 2]
+    for i in range(start, end):
         fetch_ahead(self, state, row, i, 1)
-        total = table[at + 1] + g_squared * square
-        is_rescaled = (abs(x) - scale) * scale > 0
-        if is_rescaled | (g_squared * square < _LEAST_SQUARE) | (total > _MOST_SQUARE):
-            reach, share = _rare_rate(self, table, at, x, g_squared)
-        else:
-            scale, root = max(scale, abs(x)), math.sqrt(total + initial_t)
-            rate = _ONE / (root * scale)
-            table[at + 1], table[at + 2], table[at + 3] = total, scale, rate
-            reach, share = square * rate, x * rate * root
-            share *= share
+        reach, share = _rate(self, state.table, 4 * int64(row.slots[i]), row.values[i], g_squared)
         kappa, norm = kappa + reach, norm + share
     return kappa, norm
 
 
-@helper
-def _rare_rate(
-    self: "Invariant", table: Array, at: int, x: float, g_squared: float
+@inline
+def _usual_rates(
+    self: "Invariant", state: State, row: Row, g_squared: float
 ) -> tuple[float, float]:
-    return _rate(self, table, at, x, g_squared)
+    """The sums of `_rate` for an adaptive rule with ρ = ½, where R = 1/(√G·S)."""
+    kappas = norms = splat(0, np.float32, 8)
+    kappa = norm = float32(0)
+    for i in range(row.start, row.end, 8):
+        x, (w, sums, old_scale, old_rate) = read_eight(state.table, row, i)
+        size, square = where(x < 0, 0 - x, x), x * x
+        counts, gain = square >= _LEAST_SQUARE, square * g_squared
+        total = sums + where(gain > _LEAST_SQUARE, gain, _LEAST_SQUARE)
+        grows = (size > old_scale) & (size > (0 if self.normalize else math.inf))
+        is_odd = (grows & (old_scale > 0)) | (total > _MOST_SQUARE)
+        if repeats_a_slot(row, i) | bits(is_odd):
+            reach, share = _rates_in_turn(self, state, row, i, min(i + 8, row.end), g_squared)
+            kappa, norm = kappa + reach, norm + share
+            continue
+        scale, root = where(grows & counts, size, old_scale), sqrt(total + self.initial_t)
+        rate = where(counts, 1 / (root * scale if self.normalize else root), old_rate)
+        write_eight(state.table, row, i, (w, where(counts, total, sums), scale, rate))
+        ratio = x * rate * root
+        kappas, norms = kappas + square * rate, norms + ratio * ratio
+    return kappa + sum_of(kappas), norm + sum_of(norms)
 
 
 @inline
 def _rates(self: "Invariant", state: State, row: Row, g_squared: float) -> tuple[float, float]:
     """Σx²R and Σ(x/S)²."""
     kappa = norm = float32(0)
-    if self.adaptive and self.normalize and self.decay_power == 0.5:
+    if self.adaptive and self.decay_power == 0.5:
         kappa, norm = _usual_rates(self, state, row, g_squared)
     elif self.adaptive or self.normalize:
-        for i in range(row.start, row.end):
-            fetch_ahead(self, state, row, i, 1)
-            reach, share = _rate(
-                self, state.table, 4 * int64(row.slots[i]), row.values[i], g_squared
-            )
-            kappa, norm = kappa + reach, norm + share
+        kappa, norm = _rates_in_turn(self, state, row, row.start, row.end, g_squared)
     elif self.invariant_steps:
         for i in range(row.start, row.end):
             kappa += row.values[i] * row.values[i]
     if self.intercept:
-        reach, share = _rare_rate(self, state.table, 4 * INTERCEPT, _ONE, g_squared)
+        reach, share = _rate(self, state.table, 4 * INTERCEPT, _ONE, g_squared)
         kappa, norm = kappa + reach, norm + share
     return kappa, norm
 
@@ -232,7 +235,11 @@ class Invariant(NamedTuple):
             size, reach = weight * _step_size(self, shared[SEEN]), float64(kappa) * multiplier
             step = -size * g
             if self.invariant_steps:
-                step = flow(loss, score, label, size * reach) / reach if reach else step * (multiplier > 0)
+                step = (
+                    flow(loss, score, label, size * reach) / reach
+                    if reach
+                    else step * (multiplier > 0)
+                )
             if self.l1 + self.l2 and abs(step) > 1e-8:
                 size = -step / g if abs(g) > 1e-8 else 0.0
                 shared[CONTRACTION] *= 1 - self.l2 * size
