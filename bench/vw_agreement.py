@@ -28,15 +28,17 @@ TOLERANCE = 1e-3
 Program = Callable[[Sequence[str]], str]  # takes the flags, and gives what it printed on stderr
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
-_PUBLIC_FLAGS = (
+_STABLE_FLAGS = (
     "",
     "--loss_function logistic",
     "--loss_function logistic --link logistic -b 22 --l2 1e-7 -l 0.1",
-    "--loss_function logistic --ftrl --ftrl_alpha 0.05 --l1 1",
     "--loss_function logistic --passes 3 -c -k",
     "--loss_function hinge",
-    "--loss_function logistic --sgd -l 0.1",
     "--loss_function logistic --ngram 2 --skips 1",
+)
+_OTHER_FLAGS = (  # on raw counts these diverge, in VW too, and then rounding decides everything
+    "--loss_function logistic --ftrl --ftrl_alpha 0.05 --l1 1",
+    "--loss_function logistic --sgd -l 0.1",
     "--loss_function logistic -q ic -l 0.05",
 )
 
@@ -77,7 +79,7 @@ def outputs(program: Program, words: Sequence[str], folder: Path) -> Outputs:
     files = folder / "predictions", folder / "raw"
     printed = program([*words, "-p", str(files[0]), "-r", str(files[1])])
     report = printed[printed.index("average  since") :]
-    report = re.sub(r"(?m)^warning:.*\n", "", report)
+    report = re.sub(r"(?m)^\[?warning.*\n", "", report)
     return Outputs(files[0].read_text(), files[1].read_text(), report)
 
 
@@ -120,12 +122,12 @@ def compare_case(seed: int, folder: Path) -> dict[str, float]:
     return gaps
 
 
-def criteo_as_vw(path: Path) -> Iterator[str]:
-    """Counts as values in one namespace, and categories in another."""
+def criteo_as_vw(path: Path, separator: str) -> Iterator[str]:
+    """Counts in one namespace, as values after : or as names after =; categories in another."""
     with gzip.open(path, "rt") as file:
         for line in file:
             label, *cells = line.rstrip("\n").split("\t")
-            counts = (f"i{k}:{cell}" for k, cell in enumerate(cells[:13], 1) if cell)
+            counts = (f"i{k}{separator}{cell}" for k, cell in enumerate(cells[:13], 1) if cell)
             names = (f"c{k}={cell}" for k, cell in enumerate(cells[13:], 1) if cell)
             yield f"{2 * int(label) - 1} |i {' '.join(counts)} |c {' '.join(names)}\n"
 
@@ -156,13 +158,15 @@ def main() -> int:
                 f"median {np.median(agreeing):.1e}, largest {max(agreeing):.1e}"
             )
         if options.data:
-            criteo = folder / "criteo.vw"
-            criteo.write_text("".join(criteo_as_vw(options.data / "clicks/criteo.tsv.gz")))
-            for path in options.data / "text/rcv1.vw.gz", criteo:
-                for flags in _PUBLIC_FLAGS:
+            counts, names = folder / "criteo-counts", folder / "criteo-names"
+            for path, separator in (counts, ":"), (names, "="):
+                lines = criteo_as_vw(options.data / "clicks/criteo.tsv.gz", separator)
+                path.write_text("".join(lines))
+            for path in options.data / "text/rcv1.vw.gz", counts, names:
+                for flags in _STABLE_FLAGS + _OTHER_FLAGS * (path != counts):
                     gaps = compare_file(path, flags, folder)
                     worst.append(max(gaps.values()))
-                    print(f"{path.name:<11} {flags:<66}", *(f"{gap:.1e}" for gap in gaps.values()))
+                    print(f"{path.name:<13} {flags:<66}", *(f"{gap:.1e}" for gap in gaps.values()))
     return int(max(worst) > TOLERANCE)
 
 

@@ -122,7 +122,7 @@ def make_case(seed: int, rows: int = 200) -> Case:
         flags += ["--ngram", group + draw.choice("23")]
         flags += _some(draw, 0.5, {"--skips": (f"{group}1", f"{group}2")})
     if draw.random() < 0.1:
-        flags += ["--min_prediction", "-1.5", "--max_prediction", "2"]
+        unstored += ["--min_prediction", "-1.5", "--max_prediction", "2"]
     if draw.random() < 0.3:
         flags += ["--passes", draw.choice("236"), "-c", "-k"]
         choices = {"--holdout_off": (), "--holdout_period": ("3",), "--early_terminate": ("1", "2")}

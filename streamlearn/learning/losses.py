@@ -49,6 +49,12 @@ def flow(self: Loss, score: float, label: float, time: float) -> float:
 
 
 @method
+def is_spent(self: Loss, score: float, label: float) -> bool:
+    """Whether the loss is 0 in float32 although its slope is not. VW passes over such a row."""
+    return False
+
+
+@method
 def predict(self: Loss, score: float) -> float:
     return self.predict(score)
 
@@ -93,6 +99,9 @@ class Logistic(NamedTuple):
 
     def flow(self, score: float, label: float, time: float) -> float:
         return (2 * label - 1) * _logistic_flow(score * (2 * label - 1), time)
+
+    def is_spent(self, score: float, label: float) -> bool:
+        return score * (2 * label - 1) > 24 * math.log(2)
 
     def predict(self, score: float) -> float:
         return sigmoid(score)

@@ -14,12 +14,12 @@ from streamlearn.readers.pairs import (
     BLANK,
     COLON,
     Tokens,
+    any_value,
     end_line,
     fault_of,
     parse_pairs,
     put,
     token_end,
-    any_value,
 )
 from streamlearn.readers.scanning import NEWLINE, SPACE, TAB
 from streamlearn.readers.schema import Schema

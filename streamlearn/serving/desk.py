@@ -17,6 +17,7 @@ from streamlearn.readers import jsonl
 from streamlearn.readers.dicts import DictReader, DictWriter
 from streamlearn.readers.names import NameTable
 from streamlearn.readers.schema import Schema
+from streamlearn.readers.targets import label_kind
 from streamlearn.rows import Features, Targets
 from streamlearn.serving import steps
 from streamlearn.serving.steps import Encoding, Reading, Teaching
@@ -111,8 +112,8 @@ class LearningDesk(Desk):
         checked = np.zeros((3, 1), np.float32)
         targets = Targets(checked[0], checked[1], checked[2], encoding.faults)
         labels, weights, bases, scores = np.zeros((4, 1))
-        is_binary = model.settings.has_binary_labels
-        teaching = Teaching(reading.parsed.rows, labels, weights, bases, is_binary, targets)
+        kind = label_kind(model.settings)
+        teaching = Teaching(reading.parsed.rows, labels, weights, bases, kind, targets)
         job = encoding, teaching, Placed(offsets, slots, values, 0, 1, 0, fields), scores
         self._learn = bind(steps.learn_row, model.optimizer, model.loss, model.state, *job)
 

@@ -53,7 +53,7 @@ class Teaching(NamedTuple):
     labels: Array  # these three as they were read
     weights: Array
     bases: Array
-    is_binary: bool
+    label_kind: int
     targets: Targets
 
 
@@ -108,13 +108,13 @@ def encode_to_score(pack: Pack) -> bool:
 @kernel
 def _encode_to_learn(how: Encoding, teaching: Teaching, label: float, weight: float) -> bool:
     """Returns whether the row is good, has a label, and has no field that is new."""
-    spans, labels, weights, bases, is_binary, targets = teaching
+    spans, labels, weights, bases, label_kind, targets = teaching
     labels[0], weights[0] = label, weight
     if math.isnan(label):
         read_numbers(spans.labels, int64(1), int64(POINT), labels)
     if math.isnan(weight):
         read_numbers(spans.weights, int64(1), int64(POINT), weights)
-    check_targets(labels, weights, bases, is_binary, targets)
+    check_targets(labels, weights, bases, label_kind, targets)
     is_unusual = math.isnan(labels[0])
     for i in range(how.features.offsets[1]):
         is_unusual |= how.is_new[how.features.fields[i] + 1]

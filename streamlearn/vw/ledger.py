@@ -34,7 +34,9 @@ class Rules(NamedTuple):
     binary: bool
     signs_labels: bool  # the rows' 0 and 1 stand for −1 and 1
     learns: bool
-    clips_late: bool  # as VW's FTRL, which shows a prediction clipped as before its label came
+    # With --ftrl or --classweight, VW shows a prediction as clipped before its label came.
+    clips_late: bool
+    decides_late: bool  # with --classweight, that holds under --binary too
     shows_holdout: bool
     progress: float  # what the weight grows by between lines: a sum if negative, else a factor
 
@@ -116,14 +118,16 @@ def enter_rows(
         if rules.learns and is_labelled and not is_held:
             labels[0], labels[1] = min(labels[0], label), max(labels[1], label)
             score = bounded(rules.bounds, labels, scores[r])
-            shown = shown if rules.clips_late and weight > 0 else score
-        prediction = (1.0 if score > 0 else -1.0) if rules.binary else _linked(rules.link, shown)
+            shown = shown if rules.clips_late else score
+        decision = 1.0 if (shown if rules.decides_late else score) > 0 else -1.0
+        prediction = decision if rules.binary else _linked(rules.link, shown)
         entries.clipped[r], entries.predictions[r] = shown, prediction
 
         signed = 2 * label - 1 if rules.signs_labels else label
         cost = 0.0
         if is_labelled:
-            cost = prediction != signed if rules.binary else losses.value(loss, score, label)
+            is_wrong = (score > 0) != (signed > 0)
+            cost = is_wrong if rules.binary else losses.value(loss, score, label)
             _note_label(sums, signed)
         if is_held:
             its.held_loss += weight * cost

@@ -77,7 +77,8 @@ class VwRun(Run):
             binary=settings.binary,
             signs_labels=settings.has_binary_labels,
             learns=schedule.learns,
-            clips_late=settings.optimizer == "ftrl",
+            clips_late=settings.optimizer == "ftrl" or bool(settings.classweight),
+            decides_late=bool(settings.classweight),
             shows_holdout=False,
             progress=schedule.progress,
         )
@@ -127,10 +128,9 @@ class VwRun(Run):
             scores = scratch.array("scores", np.float64, batch.size)
             entries = ledger.Entries(
                 is_held,
-                *(
-                    scratch.array(name, np.float64, batch.size)
-                    for name in ledger.Entries._fields[1:4]
-                ),
+                scratch.array("feature counts", np.float64, batch.size),
+                scratch.array("clipped scores", np.float64, batch.size),
+                scratch.array("predictions", np.float64, batch.size),
                 scratch.array("events", np.float64, ledger.EVENT_WIDTH * batch.size),
             )
             if not self._schedule.learns:

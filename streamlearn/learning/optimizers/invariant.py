@@ -19,7 +19,7 @@ import numpy as np
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import bits, splat, sqrt, where
 from streamlearn.hashing.spaces import INTERCEPT
-from streamlearn.learning.losses import LOSSES, Loss, flow, slope
+from streamlearn.learning.losses import LOSSES, Loss, flow, is_spent, slope
 from streamlearn.learning.optimizers.bounds import UNBOUNDED, Bounds, bounded
 from streamlearn.learning.optimizers.contract import (
     Recipe,
@@ -224,7 +224,7 @@ class Invariant(NamedTuple):
         shared[SEEN] += weight
         g = slope(loss, score, label)
         g_squared = float32(min(weight * g * g, _MOST_SQUARE))
-        if g_squared > 0:
+        if g_squared > 0 and not is_spent(loss, score, label):
             kappa, norm = _rates(self, state, row, g_squared)
             multiplier = 1.0
             if self.normalize:
