@@ -103,7 +103,8 @@ FEATURES: dict[str, Feature] = {
     "train-p": Feature(Command("train -p OUTPUT", "vw"), None, (Vw("vw", "-p OUTPUT"),)),
     "evaluate": _with_model("evaluate", "vw", Vw("vw", "-t -i MODEL")),
     "explain": _EXPLAIN._replace(
-        library=_library("explain", "narrow.csv", model="MODEL")._replace(most_rows=1000)
+        library=_library("explain", "narrow.csv", model="MODEL")._replace(most_rows=1000),
+        divisor=20,
     ),
     "count": Feature(
         Command("count", "narrow.csv"),
