@@ -7,6 +7,7 @@ also on rows that were encoded beforehand.
 
 import argparse
 import functools
+import json
 import statistics
 import tempfile
 import time
@@ -56,7 +57,8 @@ def _vw_line(row: dict[str, Any]) -> str:
 
 def _clicks(count: int) -> tuple[list[dict[str, Any]], list[int], list[str]]:
     """Rows, their labels, and both as VW's lines."""
-    rows = Log().table(count).to_pylist()
+    # As if parsed from requests: Arrow alone would scatter a row's values over the heap.
+    rows = json.loads(json.dumps(Log().table(count).to_pylist()))
     labels = [row.pop("click") for row in rows]
     return rows, labels, [f"{2 * y - 1} {_vw_line(x)}" for x, y in zip(rows, labels, strict=True)]
 

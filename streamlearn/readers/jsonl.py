@@ -6,8 +6,8 @@ import numpy as np
 
 from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, int64, kernel
-from streamlearn.compiled.lanes import bits, splat
-from streamlearn.compiled.memory import count_ones, load, store
+from streamlearn.compiled.lanes import convert, splat
+from streamlearn.compiled.memory import load, store
 from streamlearn.hashing import fields as roles
 from streamlearn.hashing.cells import Cells, hash_rows
 from streamlearn.hashing.numbers import POINT
@@ -150,12 +150,11 @@ def _sort_leaves(leaves: JsonLeaves, count: int) -> None:
             order[i] = keys[i]
         _shell_sort(order, count)
         return
-    store(keys, count, splat(2**63 - 1, np.int64, 8))
-    for i in range(count):
-        smaller = 0
-        for at in range(0, count, 8):
-            smaller += count_ones(bits(load(keys, at, 8) < keys[i]))
-        leaves.ranks[i] = smaller
+    for at in range(0, count, 8):
+        eight, smaller = load(keys, at, 8), splat(0, np.int64, 8)
+        for i in range(count):
+            smaller += convert(keys[i] < eight, np.int64)
+        store(leaves.ranks, at, convert(smaller, np.int32))
     for i in range(count):
         order[leaves.ranks[i]] = keys[i]
 
