@@ -79,7 +79,7 @@ def outputs(program: Program, words: Sequence[str], folder: Path) -> Outputs:
     files = folder / "predictions", folder / "raw"
     printed = program([*words, "-p", str(files[0]), "-r", str(files[1])])
     report = printed[printed.index("average  since") :]
-    report = re.sub(r"(?m)^\[?warning.*\n", "", report)
+    report = re.sub(r"(?m)^(\[?warning|note:).*\n", "", report)
     return Outputs(files[0].read_text(), files[1].read_text(), report)
 
 

@@ -98,7 +98,7 @@ class _Course:
         rows = stack.enter_context(CachedRows(run.schema, session.inputs, path, rebuild))
         if self._schedule.examples:
             rows.fill(session.pieces(), run.stop)
-        return lambda: rows.pieces(session.pieces())
+        return lambda: rows.pieces(None if run.passes_done else session.pieces())
 
     def _check_rows(self) -> None:
         flags, sums = self._flags, self._run.sums[0]
@@ -152,7 +152,7 @@ class _Course:
         console.stop, rows_before = run.stop, run.model.rows_learned
         if "quiet" not in flags:
             run.show = console.line
-            console.line("\n".join(report.banner(flags, run.model.settings, self._cache)))
+            log.setLevel(logging.INFO)
         if not self._schedule.learns:
             run.fold_penalties()
 
@@ -164,7 +164,10 @@ class _Course:
                 for name, path in paths.items():
                     run.files[name] = LineFile(path, 0, run.stop)
                     stack.callback(run.files[name].close)
-                status = self._read_passes(self._rows(stack))
+                pieces = self._rows(stack)
+                if run.show:
+                    run.show("\n".join(report.banner(flags, run.model.settings, self._cache)))
+                status = self._read_passes(pieces)
         except Exception as error:
             if has_news() and not isinstance(error, DivergedError):
                 error.add_note(self._rescued())

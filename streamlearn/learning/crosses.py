@@ -186,7 +186,8 @@ def cross_rows(
 ) -> int:
     """Copy rows to `out` with their crosses, until it holds a chunk. Returns the next row."""
     n = out.offsets[row] = 0
-    while row < end and n < ENTRIES_A_CHUNK:
+    first = features.offsets[row]
+    while row < end and n - (features.offsets[row] - first) < ENTRIES_A_CHUNK:  # crossed entries
         if faults[row] == 0:
             start = n
             for i in range(features.offsets[row], features.offsets[row + 1]):

@@ -16,6 +16,11 @@ def flow(loss, score, label, time):
     return losses.flow(loss, score, label, time)
 
 
+@kernel
+def slope_of(loss, score, label):
+    return losses.slope(loss, score, label)
+
+
 @pytest.mark.parametrize("name", losses.LOSSES)
 def test_a_flow_solves_the_descent_equation(name):
     loss = losses.LOSSES[name]
@@ -24,12 +29,12 @@ def test_a_flow_solves_the_descent_equation(name):
         for score in -8.0, -0.4, 0.3, 2.5:
             for time in 1e-7, 0.09, 0.7, 30.0:
                 if has_kink:
-                    slope = loss.slope(score, label)
+                    slope = slope_of(loss, score, label)
                     expected = np.sign(-slope) * min(abs(slope) * time, loss.reach(score, label))
                 else:
 
                     def downhill(_, moved, label=label, score=score):
-                        return -loss.slope(score + moved[0], label)
+                        return -slope_of(loss, score + moved[0], label)
 
                     expected = solve_ivp(downhill, (0, time), [0], rtol=1e-8, atol=1e-18).y[0, -1]
                 assert flow(loss, score, label, time) == pytest.approx(expected, rel=5e-5)

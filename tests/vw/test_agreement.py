@@ -36,7 +36,11 @@ def test_blank_lines_count_towards_the_holdout(tmp_path):
 
 @pytest.mark.parametrize(
     "flags",
-    ["-q ab --ngram a2 --l1 1e-3", "--ftrl --cubic aab", "--sgd -l 0.1 --predict_only_model"],
+    [
+        "-q ab --ngram a2 --l1 1e-3",
+        "--ftrl --binary --cubic aab",
+        "--sgd -l 0.1 --predict_only_model",
+    ],
 )
 def test_the_audit_and_the_named_weights_are_vws(flags, vw):
     text = "1 |a x:2 c:red :4 |b y\n-1 2 tg|a x |b z\n1 |a x:3 | y 7\n|a x |b z\n"

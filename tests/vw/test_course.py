@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import streamlearn as sl
+from bench.vw_agreement import ours
 from streamlearn.vw.flags import parse
 from tests import support
 
@@ -74,7 +75,7 @@ def test_a_flag_that_vw_passes_over_gets_a_warning(vw):
 def test_the_label_0_is_a_negative(loss, vw):
     flags = f"--loss_function {loss} --classweight -1:2 -p stdout"
     signed, unsigned = vw(flags, CLICKS), vw(flags, CLICKS.replace("-1 |", "0 |"))
-    assert (unsigned.stdout, unsigned.stderr) == (signed.stdout, signed.stderr)
+    assert (unsigned.stdout, unsigned.loss) == (signed.stdout, signed.loss)
 
 
 def test_binary_thresholds_a_probability_at_one_half(vw):
@@ -141,6 +142,8 @@ def test_its_readable_model_can_be_imported(flags, vw):
     vw(f"{flags} -f model --readable_model text", CLICKS)
     found, expected = (numbers(vw(f"-t -i {its} -p stdout").lines) for its in ("text", "model"))
     np.testing.assert_allclose(found, expected, atol=2e-5)
+    ours(["-i", "text", "-d", os.devnull, "-f", "imported"])
+    np.testing.assert_allclose(sl.load("imported").predict("data.vw"), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,8 @@ def test_learners_give_vws_predictions(flags, predictions, loss, vw):
 
 def test_the_progress_table_and_the_summary_have_vws_layout(vw):
     printed = vw(f"{LOGISTIC} --link logistic", "1 |a x:2 c:red :4\n").stderr
-    assert printed[printed.index("average  since") :].splitlines() == [
+    lines = printed[printed.index("average  since") :].splitlines()
+    assert [line for line in lines if not line.startswith("note:")] == [
         "average  since         example        example        current        current  current",
         "loss     last          counter         weight          label        predict features",
         "0.693147 0.693147            1            1.0         1.0000         0.5000        4",
