@@ -1,5 +1,6 @@
 """Reaching a Dask cluster or starting a local one, checking it, and wording its failures."""
 
+import asyncio
 import collections
 import contextlib
 import dataclasses
@@ -22,7 +23,9 @@ try:
     import dask
     import distributed
 except ImportError:
-    raise UsageError("a cluster needs Dask; pip install 'streamlearn[cluster]'") from None
+    raise UsageError(
+        'a cluster needs Dask; in a clone of streamlearn, pip install ".[cluster]"'
+    ) from None
 
 T = TypeVar("T")
 
@@ -135,21 +138,30 @@ class _Constant:
         return self.value
 
 
+async def _greet(address: str) -> None:
+    """A client would wait for ever on a port that accepts the connection but does not answer."""
+    arguments = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, connection_args=arguments) as scheduler:
+        await asyncio.wait_for(scheduler.identity(), _PATIENCE_SECONDS)
+
+
 def _client(spread: Spread, stack: contextlib.ExitStack) -> Any:
-    if not isinstance(spread.cluster, str | None):
-        if not isinstance(spread.cluster, distributed.Client):
-            raise UsageError("client must be a dask.distributed.Client")
+    if isinstance(spread.cluster, distributed.Client):
         return spread.cluster
+    if not isinstance(spread.cluster, str | None):
+        raise UsageError("client must be a dask.distributed.Client")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are worded here
     address = spread.cluster
     if spread.workers:
         stack.enter_context(dask.config.set(_LOCAL_CONFIGURATION))
         address = stack.enter_context(local_cluster(spread.workers))
     try:
+        if isinstance(address, str):
+            asyncio.run(_greet(address))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
             client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TimeoutError) as error:
+    except (OSError, ValueError, TypeError, MemoryError) as error:
         cause = printable(str(error.__cause__ or error).rpartition(": ")[2] or "no answer")
         raise DataError(
             f"cannot reach a Dask scheduler at {printable(str(address))} ({cause}); "

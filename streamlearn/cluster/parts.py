@@ -5,25 +5,28 @@ A shard's changes have the same form, so each part is merged apart from the othe
 
 import copy
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlearn.cluster.rules import Overlap, Round, rule_for
+from streamlearn.cluster.rules import Overlap, Round, put, rule_for
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.tables import used_rows
 from streamlearn.hashing.spaces import Range, Space
 from streamlearn.layout import Layout
+from streamlearn.learning import factor_merging
 from streamlearn.learning.factors import Snapshot
 from streamlearn.learning.model import Model
 from streamlearn.learning.optimizers.contract import State
 from streamlearn.settings import Settings
 
 _STRIPE = 1 << 12  # slots; stripes are dealt to the parts in turn, so a table may grow
+_ROWS_AT_ONCE = 1 << 15
 
 
 class SparseRows(NamedTuple):
@@ -57,12 +60,6 @@ def head_of(model: Model) -> Head:
 def _tables(model: Model) -> list[Array]:
     admission = model.encoder.admission
     return [model.slots, admission.groups] if admission else [model.slots]
-
-
-def _put(table: Array, places: Array, rows: Array) -> None:
-    """As table[places] = rows, several times faster."""
-    row = np.dtype((np.void, table.shape[1] * table.itemsize))
-    table.view(row)[:, 0][places] = np.ascontiguousarray(rows, table.dtype).view(row)[:, 0]
 
 
 def _words(rows: Array) -> Array:
@@ -123,7 +120,7 @@ def install(model: Model, head: Head, parts: Sequence[Part]) -> None:
         state.shared[:], state.rows[:], state.labels[:] = head.shared, head.rows, head.labels
         for part in parts:
             for table, sparse in zip(_tables(model), part.tables, strict=True):
-                _put(table, *sparse)
+                put(table, *sparse)
             if model.factors and part.factors:
                 model.factors.rule = head.factor_rule
                 model.factors.restore(part.factors)
@@ -185,34 +182,39 @@ def describe_round(start: Head, merged: Head, shards: int, features: float, loss
     return Round(merged.optimizer, state, shards, growth, features, loss, has_scale)
 
 
-def _overlaid(
-    start: SparseRows, changes: Sequence[SparseRows]
-) -> tuple[SparseRows, Array, Overlap]:
-    """The start with each change laid over it, and where more than one change fell."""
+def _merge_rows(
+    start: SparseRows, changes: Sequence[SparseRows], settle: Callable[[Overlap], Array]
+) -> SparseRows:
+    """The start with each change laid over it. `settle` gives the rows where several fall."""
     size = max((int(its.places[-1]) + 1 for its in (start, *changes) if len(its.places)), default=0)
     times = np.zeros(size, np.uint8)  # 1 if in use, then 2 if changed, and 3 if changed again
     times[start.places] = 1
     for change in changes:
-        times[change.places] = np.clip(times[change.places] + 1, 2, 3)
-    places = np.flatnonzero(times).astype(np.uint32)
-    index = np.empty(size, np.uint32)  # first among `places`, then among those of the overlap
-    index[places] = np.arange(len(places))
+        times[change.places] = np.clip(times.take(change.places) + 1, 2, 3)
+    places = np.flatnonzero(times != 0).astype(np.uint32)
+    index = np.empty(size, np.uint32)
+    index[places] = np.arange(len(places), dtype=np.uint32)
     rows = np.zeros((len(places), start.rows.shape[1]), start.rows.dtype)
-    _put(rows, index[start.places], start.rows)
-    contested = np.flatnonzero(times[places] == 3)
-    overlap_start, slots = rows.take(contested, axis=0), places[contested]
-    for change in changes:
-        _put(rows, index[change.places], change.rows)
-    index[slots] = np.arange(len(slots))
-    shares = [np.flatnonzero(times[change.places] == 3) for change in changes]
-    overlapping = [
-        (index[change.places[share]].astype(np.intp), change.rows.take(share, axis=0))
-        for change, share in zip(changes, shares, strict=True)
-    ]
-    return SparseRows(places, rows), contested, Overlap(slots, overlap_start, overlapping)
+    put(rows, index.take(start.places), start.rows)
+    for first in range(0, len(places), _ROWS_AT_ONCE):  # so that the rules work in the cache
+        run = places[first : first + _ROWS_AT_ONCE]
+        is_contested = times.take(run) == 3
+        contested, ranks = np.flatnonzero(is_contested) + first, np.cumsum(is_contested) - 1
+        overlap_start, shares = rows.take(contested, axis=0), []
+        for change in changes:
+            own = slice(
+                change.places.searchsorted(run[0]), change.places.searchsorted(run[-1], "right")
+            )
+            at, its_rows = index.take(change.places[own]), change.rows[own]
+            put(rows, at, its_rows)
+            shared = np.flatnonzero(is_contested.take(at - first))
+            shares.append((ranks.take(at.take(shared) - first), its_rows.take(shared, axis=0)))
+        if len(contested):
+            put(rows, contested, settle(Overlap(places.take(contested), overlap_start, shares)))
+    return SparseRows(places, rows)
 
 
-def _sightings(overlap: Overlap, needed: int) -> Array:
+def _sightings(needed: int, overlap: Overlap) -> Array:
     """Counters add up, as far as they ever count."""
     start = overlap.start.astype(np.int64)
     return np.minimum(start + overlap.total(lambda places, rows: rows - start[places]), needed)
@@ -220,17 +222,15 @@ def _sightings(overlap: Overlap, needed: int) -> Array:
 
 def merge_part(settings: Settings, round: Round, start: Part, changes: Sequence[Part]) -> Part:
     """A slot that only one shard has changed is taken as that shard left it."""
-    tables = []
-    for k, before in enumerate(start.tables):
-        merged, contested, overlap = _overlaid(before, [change.tables[k] for change in changes])
-        if len(contested) and k:
-            _put(merged.rows, contested, _sightings(overlap, settings.min_count))
-        elif len(contested):
-            _put(merged.rows, contested, rule_for(settings).slots(round, overlap))
-        tables.append(merged)
+    rules = (
+        functools.partial(rule_for(settings).slots, round),
+        functools.partial(_sightings, settings.min_count),
+    )
+    tables = [
+        _merge_rows(before, [change.tables[k] for change in changes], rules[k])
+        for k, before in enumerate(start.tables)
+    ]
     factors = [change.factors for change in changes if change.factors]
     if len(factors) > 1:
-        from streamlearn.learning import factor_merging
-
         factors = [factor_merging.merge(factors, start=start.factors)]
     return Part(tables, factors[0] if factors else None)

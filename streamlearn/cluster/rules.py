@@ -30,6 +30,12 @@ _COARSE_ROWS = 1 << 22  # float32 rounds away what one row adds to the evidence 
 _TINY = np.float32(1e-18)
 
 
+def put(table: Array, places: Array, rows: Array) -> None:
+    """As table[places] = rows, several times faster."""
+    row = np.dtype((np.void, math.prod(table.shape[1:]) * table.itemsize))
+    table.ravel().view(row)[places] = np.ascontiguousarray(rows, table.dtype).ravel().view(row)
+
+
 class Round(NamedTuple):
     """What the rules need to know about the learning that they merge."""
 
@@ -66,7 +72,7 @@ class Overlap(NamedTuple):
             its = term(places, rows)
             if total is None:
                 total = np.zeros((len(self.slots), *its.shape[1:]), its.dtype)
-            total[places] = add(total.take(places, axis=0), its)
+            put(total, places, add(total.take(places, axis=0), its))
         assert total is not None
         return total
 

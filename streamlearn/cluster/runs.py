@@ -23,7 +23,7 @@ from streamlearn.running.run import Run
 from streamlearn.running.scan import Pass, files_in
 from streamlearn.settings import DECLARED, PASSES, option
 
-_MOST_PARTS = 16  # each costs the scheduler a task for every shard
+_MOST_PARTS = 32  # each costs the scheduler a task for every shard
 _GRACE_SECONDS = 30  # that the model has to come back after a signal
 
 

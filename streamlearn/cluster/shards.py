@@ -14,13 +14,12 @@ from streamlearn.errors import DataError, StreamlearnError, UsageError
 from streamlearn.readers.files import is_parquet
 from streamlearn.readers.inputs import Input
 from streamlearn.readers.schema import Schema
-from streamlearn.readers.streams import ObjectStream, decompressed, without_waiting
+from streamlearn.readers.streams import ObjectStream, Stream, decompressed, without_waiting
 from streamlearn.readers.text import find_shape
 from streamlearn.rows import Position
 
 LEAST_ROWS, MOST_ROWS = 1 << 10, 1 << 22  # of a shard, where the input can be cut
-_SAMPLE_BYTES = 1 << 18
-_COMPRESSION = 4  # only sizes shards
+_SAMPLE_BYTES, _SAMPLE_INPUTS = 1 << 20, 8
 _OPENING, _CLOSING = 1 / 16, 1 / 32  # shares of the rows that one shard learns alone
 
 
@@ -72,6 +71,14 @@ def _next_line(input: Input, has_quoting: bool, wanted: int, start: int) -> int:
     return size
 
 
+def _lines_a_byte(stream: Stream) -> float:
+    """Of the file as it is stored."""
+    lines = 0
+    while stream.bytes_read < _SAMPLE_BYTES and (data := stream.read(_SAMPLE_BYTES, 0)):
+        lines += data.count(b"\n")
+    return max(lines, 1) / max(stream.bytes_read, 1)
+
+
 def _extent(input: Input, schema: Schema) -> _Extent:
     size = input.size or 0
     # An input that cannot be read stays whole, and its shard reports what is wrong.
@@ -87,11 +94,11 @@ def _extent(input: Input, schema: Schema) -> _Extent:
                 max(ends, default=0),
                 functools.partial(_near_group_end, ends),
             )
-        sample = without_waiting(stream.peek(lambda head: len(head) >= _SAMPLE_BYTES))
-        rows = size * (sample.count(b"\n") + 1) / (len(sample) + 1)
         if stream is not raw or schema.settings.encoding:
-            return _Extent(size, rows * (_COMPRESSION if stream is not raw else 1))
+            return _Extent(size, size * _lines_a_byte(stream))
         format = without_waiting(find_shape(stream, schema))[0].format
+        file.seek(0)
+        rows = size * _lines_a_byte(ObjectStream(input.name, file))
         if format in ("carriage returns", "empty"):
             return _Extent(size, rows)
         return _Extent(size, rows, functools.partial(_next_line, input, format == "csv"))
@@ -113,6 +120,9 @@ class Cutter:
         self._extent = functools.lru_cache(2)(lambda index: _extent(inputs[index], schema))
         sizes = [input.size or 0 for input in reversed(inputs)]
         self._bytes_after = [0, *itertools.accumulate(sizes)][::-1][1:]
+        sample = range(0, len(inputs), -(-len(inputs) // _SAMPLE_INPUTS))
+        sampled_bytes = sum(inputs[index].size or 0 for index in sample)
+        self._rows_a_byte = sum(self._extent(index).rows for index in sample) / (sampled_bytes or 1)
 
     @property
     def is_done(self) -> bool:
@@ -123,10 +133,7 @@ class Cutter:
         return rows * (1 - self._place.offset / end) if cut and end else rows
 
     def rows_left(self) -> float:
-        """As if the later inputs had as many rows a byte as this one."""
-        index = self._place.input
-        density = max(self._extent(index).rows, 1) / max(self._inputs[index].size or 0, 100)
-        return self._rows_in_this_input() + density * self._bytes_after[index]
+        return self._rows_in_this_input() + self._rows_a_byte * self._bytes_after[self._place.input]
 
     def least_rows(self) -> float:
         can_cut = self._extent(self._place.input).cut is not None
@@ -179,7 +186,7 @@ def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | N
         return [cutter.take(max(opening - learned, LEAST_ROWS))[0]]
     for count in range(most_shards, 1, -1):
         rows = min(
-            (growth or safe_growth(count)) * learned, left / 2, count * max(MOST_ROWS, least)
+            (growth or safe_growth(count)) * learned, left * 2 / 3, count * max(MOST_ROWS, least)
         )
         if rows >= count * least:
             shards: list[Shard] = []
