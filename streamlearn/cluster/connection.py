@@ -61,7 +61,8 @@ class Cluster:
 
     def _check_versions(self) -> None:
         """The function that asks is Python's own, so that it runs where streamlearn is missing."""
-        for package, mine in ("distributed", distributed.__version__), ("streamlearn", __version__):
+        dask_version = pkgutil.resolve_name("distributed:__version__")
+        for package, mine in ("distributed", dask_version), ("streamlearn", __version__):
             question = pkgutil.resolve_name, f"{package}:__version__"
             answers = self._client.run(*question, on_error="return")
             answers = {f"the worker {address}": its for address, its in answers.items()}
@@ -200,7 +201,7 @@ def connect(spread: Spread, stop: threading.Event) -> Iterator[Cluster]:
             ) from None
         except (
             CancelledError,
-            distributed.comm.CommClosedError,
+            distributed.comm.core.CommClosedError,
             distributed.client.ClosedClientError,
         ):
             raise DataError("the scheduler was lost; run again once it is back") from None

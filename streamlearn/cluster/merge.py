@@ -37,7 +37,7 @@ def _traits(model: Model) -> dict[str, Any]:
     settings = model.settings.of_groups(*FIXED_GROUPS, VW_COMMAND) | {"label": None}
     traits = {option(name): value for name, value in settings.items()}
     rule = model.factors and tuple(model.factors.rule)
-    return traits | {"the constants": (tuple(model.optimizer), rule)}
+    return traits | {"the constants": (model.optimizer._asdict(), rule)}
 
 
 def _refuse_unlike(models: Sequence[Model], names: Sequence[str]) -> None:

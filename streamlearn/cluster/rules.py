@@ -20,7 +20,7 @@ from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.optimizers import bayes
-from streamlearn.learning.optimizers.bayes import EVIDENCE, SIZE
+from streamlearn.learning.optimizers.beliefs import EVIDENCE, SIZE
 from streamlearn.learning.optimizers.contract import State
 from streamlearn.settings import Settings
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import logging
 import os
 import threading
@@ -139,6 +140,7 @@ def _output(kind: str, batch: Batch, predictions: Array) -> bytes:
 def run_shard(job: Job, head: Head, parts: Sequence[Part], shard: Shard) -> list[Any]:
     """The report and, after training, the changes to each part of the model."""
     model = assemble(head, parts)
+    model.settings = dataclasses.replace(model.settings, threads=1)
     run = _ShardRun(model, schema_for(model, job.purpose, scratch=_scratch))
     outputs = {kind: bytearray() for kind in job.outputs}
 

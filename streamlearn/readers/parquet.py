@@ -17,6 +17,7 @@ from streamlearn.rows import Position
 
 _SMALL_DICTIONARY_BYTES = 1 << 18
 _LARGE_GROUP_ROWS = 4096  # a dictionary ends a batch with its row group, so small ones use none
+_TINY_GROUP_ROWS = 512
 _READ_BYTES = 1 << 16
 
 
@@ -67,12 +68,14 @@ def read_parquet(
     """`partitions` are columns that the file's path holds; the file's own columns win."""
     try:
         metadata = pq.read_metadata(file)
+        sizes = [group.num_rows for group in _groups(metadata)]
+        are_tiny = len(sizes) > 1 and max(sizes) < _TINY_GROUP_ROWS
         parquet = pq.ParquetFile(
             file,
             metadata=metadata,
             read_dictionary=_few_valued_columns(metadata),
-            buffer_size=_READ_BYTES,
-            pre_buffer=False,
+            buffer_size=0 if are_tiny else _READ_BYTES,
+            pre_buffer=are_tiny,
             page_checksum_verification=True,
         )
         columns, stored = parquet.schema_arrow, parquet.schema_arrow.names
@@ -81,14 +84,22 @@ def read_parquet(
             columns = columns.append(pa.field(name, pa.string()))
         reader = TableReader(columns, source, schema)
 
-        firsts = [0, *itertools.accumulate(group.num_rows for group in _groups(metadata))]
+        firsts = [0, *itertools.accumulate(sizes)]
         end = metadata.num_rows if end is None else end
         groups = range(bisect.bisect(firsts, start.offset) - 1, bisect.bisect_left(firsts, end))
         needed = [name for name in reader.needed if name in stored] or stored[:1]
         size, decoded = file.seek(0, 2), sum(metadata.row_group(g).total_byte_size for g in groups)
         row = firsts[groups.start]
         batch_rows = max(reader.rows_a_batch(firsts[groups.stop] - row, decoded) * 2 // 3, 1)
-        for records in parquet.iter_batches(batch_rows, groups, needed, use_threads=False):
+        # Each column of a tiny group costs more to open than to decode. So a batch's groups are
+        # fetched in one read, and its columns are opened side by side.
+        step = max(batch_rows // max(*sizes, 1) if are_tiny else len(groups), 1)
+        in_threads = are_tiny and schema.settings.threads != 1
+        batches = (
+            parquet.iter_batches(batch_rows, groups[at : at + step], needed, in_threads)
+            for at in range(0, len(groups), step)
+        )
+        for records in itertools.chain.from_iterable(batches):
             first, row = row, row + records.num_rows
             place = start._replace(offset=max(start.offset, first))
             if place.offset < row:

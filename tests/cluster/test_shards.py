@@ -90,3 +90,10 @@ def test_rounds_grow_with_the_rows_learned_and_end_in_one_shard(logs):
         assert len(shards) == 1 or reached - learned <= safe_growth(len(shards)) * learned
         learned, counts = reached, [*counts, len(shards)]
     assert (learned, counts[0], max(counts), counts[-1]) == (6000, 1, 4, 1)
+
+
+def test_tiny_row_groups_give_the_same_rows(logs, tmp_path):
+    pq.write_table(pq.read_table(logs / "log.parquet"), tmp_path / "a.parquet", row_group_size=37)
+    tiny, usual = (find_inputs([path]) for path in (tmp_path / "a.parquet", logs / "log.parquet"))
+    assert hashes(tiny, block_size=100_000) == hashes(usual)
+    assert sum(check_shards([tmp_path / "a.parquet"], 3)) == 6000
