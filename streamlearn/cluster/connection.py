@@ -151,7 +151,8 @@ def _client(spread: Spread, stack: contextlib.ExitStack) -> Any:
         return spread.cluster
     if not isinstance(spread.cluster, str | None):
         raise UsageError("client must be a dask.distributed.Client")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are worded here
+    for name in "distributed", "distributed.client":  # failures are worded here
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     address = spread.cluster
     if spread.workers:
         stack.enter_context(dask.config.set(_LOCAL_CONFIGURATION))
