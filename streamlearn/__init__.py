@@ -7,9 +7,12 @@ from streamlearn.errors import DataError, ModelFileError, StreamlearnError, Usag
 
 if TYPE_CHECKING:
     from streamlearn import batch
+    from streamlearn.classifier import StreamClassifier
+    from streamlearn.cluster.merge import merge
     from streamlearn.evaluation.metrics import Metrics
     from streamlearn.hasher import FeatureHasher
     from streamlearn.learner import Learner, load
+    from streamlearn.replaying.replay import replay
     from streamlearn.sketches.count_min import CountMin
     from streamlearn.sketches.minhash import BBitMinHash
 
@@ -22,10 +25,13 @@ __all__ = [
     "Learner",
     "Metrics",
     "ModelFileError",
+    "StreamClassifier",
     "StreamlearnError",
     "UsageError",
     "batch",
     "load",
+    "merge",
+    "replay",
 ]
 
 # These import Numba, so they are loaded on first use and `--help` stays quick.
