@@ -18,7 +18,8 @@ FORMAT = "vw-letters"  # the only one in which VW's flags can tell the 39 fields
 FM, FFM = "--factors 8", "--factors 4 --field-aware"
 LRQFA = f"--lrqfa {string.ascii_letters[:39]}4 -b 24"
 VW_MODELS = {"VW -q ::": "-q :: -b 24", "VW --lrqfa": LRQFA}
-VW_RATES = (0.5, 0.1, 0.02)  # its default, and two that suit so many features better
+# Under its default update, --lrqfa on 39 fields has a loss above 10.
+VW_UPDATES = ("-l 0.5", "-l 0.1", *(f"--adaptive -l {rate}" for rate in (0.03, 0.01, 0.003)))
 SAMPLES = {
     "criteo": ("clicks/criteo.tsv.gz", 23_897, ""),
     "avazu": ("clicks/avazu.csv.gz", 12_787, "--ignore id"),
@@ -56,13 +57,13 @@ def planted(runner: Runner, with_vw: bool) -> Iterator[Result]:
     yield Result(f"FM {fm:.5f} closes {closed[0]:.1%} of the gap")
     yield Result(f"FFM {ffm:.5f} closes {closed[1]:.1%} of the gap", ">= 70%", closed[1] >= 0.7)
     for name, flags in VW_MODELS.items() if with_vw else ():
-        # VW takes a minute or two for a million rows, so its rate is chosen on a fiftieth.
+        # VW takes a minute or two for a million rows, so its update is chosen on a fiftieth.
         rows = max(runner.rows // 50, 10)
         head = _planted_log(runner.folder, rows)[0]
-        jobs = {rate: Job(VW, FORMAT, f"{flags} -l {rate}") for rate in VW_RATES}
-        _, rate = min((_loss(job, head, rows), rate) for rate, job in jobs.items())
-        loss = _loss(jobs[rate], log, runner.rows)
-        yield Result(f"{name} -l {rate} {loss:.5f}", "> FFM", loss > ffm)
+        jobs = {update: Job(VW, FORMAT, f"{flags} {update}") for update in VW_UPDATES}
+        _, best = min((_loss(job, head, rows), update) for update, job in jobs.items())
+        loss = _loss(jobs[best], log, runner.rows)
+        yield Result(f"{name} {best} {loss:.5f}", "> FFM", loss > ffm)
 
 
 def real(runner: Runner, with_vw: bool) -> Iterator[Result]:
@@ -95,10 +96,10 @@ PARTS = {"real": real, "planted": planted, "speed": speed}
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.factors", description=__doc__)
     add = parser.add_argument
-    add("--rows", type=int, default=10_000_000, help="planted rows; a tenth of them are timed")
+    add("--rows", type=int, default=10_000_000, help="the targets are for %(default)s")
     add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="NAME", help="of %(choices)s")
     add("--repeats", type=int, default=1, help="timed runs of each program (default %(default)s)")
-    add("--no-vw", action="store_true", help="leave out VW, which needs half an hour in all")
+    add("--no-vw", action="store_true", help="leave out VW, which needs most of an hour")
     folder = Path(tempfile.gettempdir(), "streamlearn-bench")
     add("--dir", type=Path, default=folder, help="keeps generated inputs (default %(default)s)")
     options = parser.parse_args()

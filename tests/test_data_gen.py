@@ -128,6 +128,14 @@ def test_a_planted_pair_explains_what_its_two_fields_do_not():
     assert interaction(planted, pair) > interaction(Log(), pair) + 0.2
 
 
+def test_pairs_of_low_rank_carry_half_of_the_variance():
+    log = Log(pairs=1, rank=4)
+    planted = log_odds(log, CHUNK_ROWS)
+    # Without pairs, the same seed gives the same other effects, at twice the variance.
+    effects = planted - log_odds(Log(), CHUNK_ROWS) / 2**0.5
+    assert effects.var() / planted.var() == pytest.approx(0.5, abs=0.03)
+
+
 def test_drift_starts_from_the_steady_model_and_leaves_it():
     steady, drifting = log_odds(Log(), 20_000), log_odds(Log(drift=50), 20_000)
     assert np.corrcoef(steady[:500], drifting[:500])[0, 1] > 0.99

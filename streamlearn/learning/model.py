@@ -167,5 +167,5 @@ class Model:
         for slots in tables.used_rows(self.slots) if self.rows_learned else ():
             digest.update(slots.tobytes() + self.slots.take(slots, axis=0).tobytes())
         for array in self.factors.snapshot()[2:] if self.factors else ():
-            digest.update(array)
+            digest.update(array.data)
         return digest.hexdigest()[:32]
