@@ -112,7 +112,8 @@ def compare_case(seed: int, folder: Path) -> dict[str, float]:
         loading = ["-d", test, *case.unstored, "-i"]
         steps["test"] = [*loading, theirs, "-t"], ["-d", test, "-i", mine, "-t"]
         steps["import"] = [*loading, theirs, "-t"], [*loading, text, "-t"]
-        steps["import and resume"] = [*loading, theirs], [*loading, text]
+        if is_adaptive(case.flags) or "--initial_t" not in case.flags:  # or VW forgets a factor
+            steps["import and resume"] = [*loading, theirs], [*loading, text]
         # VW forgets its learner with the first, and miscounts t after loading without the second.
         if "--predict_only_model" not in case.flags and is_adaptive(case.flags):
             steps["resume"] = [*loading, theirs], ["-d", test, "-i", mine]

@@ -116,7 +116,8 @@ def make_case(seed: int, rows: int = 200) -> Case:
         flags += _some(draw, 0.15, {"--ignore_linear": ("a", "b")})  # docs/vw.md says why only here
     if "-b" not in flags and draw.random() < 0.1:  # VW lists every slot
         flags += ["-b", "12"]
-        unstored += ["--initial_weight", draw.choice(["0.02", "-0.01"])]
+        holder = flags if "--predict_only_model" in flags else unstored  # which lists them all
+        holder += ["--initial_weight", draw.choice(["0.02", "-0.01"])]
     if draw.random() < 0.2:
         group = draw.choice(["", "a"])
         flags += ["--ngram", group + draw.choice("23")]

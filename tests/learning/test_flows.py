@@ -47,8 +47,8 @@ def grouped(labels_of_groups):
 
 def test_quantile_loss_finds_each_groups_quantile():
     draw = np.random.default_rng(0)
-    model = sl.Learner(loss="quantile", quantile_tau=0.9, bits=8)
-    model.learn(grouped([draw.normal(0, 1, 5000), draw.normal(3, 2, 5000)]))
+    model = sl.Learner(loss="quantile", quantile_tau=0.9, learning_rate=0.15, bits=8)
+    model.learn(grouped([draw.normal(0, 1, 20_000), draw.normal(3, 2, 20_000)]))
     found = model.predict(io.StringIO("|g 0\n|g 1\n"))
     np.testing.assert_allclose(found, [1.2816, 3 + 2 * 1.2816], atol=0.2)
 

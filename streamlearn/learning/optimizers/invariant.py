@@ -33,7 +33,7 @@ from streamlearn.learning.optimizers.eights import read_eight, repeats_a_slot, s
 
 # State.shared: the weight of all rows, Σh and Σh·Σ(x/S)² of those that updated, then c and γ.
 SEEN, UPDATED, NORMS, CONTRACTION, GRAVITY = range(5)
-_LEAST_SQUARE, _MOST_SQUARE = float32(1.2e-38), float32(1e36)
+_LEAST_SQUARE, _MOST_SQUARE = float32(1.2e-38), float32(3e38)
 _ONE = float32(1)
 
 
