@@ -30,7 +30,10 @@ def assert_equals_twin(loss, name, settings, rows=300):
     np.testing.assert_allclose(model.predict(twins.as_vw(x, labels, weights)), expected, atol=2e-4)
 
 
-@pytest.mark.parametrize(("loss", "name"), PAIRS)
+# tests/vw compares the other pairs with Vowpal Wabbit.
+@pytest.mark.parametrize(
+    ("loss", "name"), [pair for pair in PAIRS if pair[0] in twins.LOSSES and pair[1] in CONSTANTS]
+)
 def test_equals_its_numpy_twin(loss, name):
     for penalties in PENALTIES if name != "bayes" else [{}]:
         assert_equals_twin(loss, name, CONSTANTS[name] | penalties)
@@ -41,7 +44,7 @@ def test_sgd_equals_its_twin_when_the_decay_would_underflow():
     assert_equals_twin("logistic", "sgd", settings, rows=2000)
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", twins.LOSSES)
 def test_a_slope_is_the_derivative_and_the_reach_ends_the_descent(name):
     loss = LOSSES[name]
     value = twins.LOSSES[name][0]

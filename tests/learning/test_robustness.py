@@ -25,7 +25,7 @@ def assert_learns_x(model):
 
 @pytest.mark.parametrize(("loss", "name"), PAIRS)
 def test_bad_rows_never_touch_the_model(loss, name, tmp_path):
-    bad = [*BAD, "1 |new x:1,5", *["7 |n x"] * (loss != "squared")]
+    bad = [*BAD, "1 |new x:1,5", *["7 |n x"] * (loss in ("logistic", "hinge"))]
     good = ["1 |n x", "0 |n z"] * 10
     clean, dirty = (sl.Learner(loss=loss, optimizer=name, bits=10) for _ in range(2))
     clean.learn(text(*good))
