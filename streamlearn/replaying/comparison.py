@@ -195,7 +195,6 @@ def compare(
     configurations: Sequence[Configuration], request: Request, plan: Plan, run: Runner
 ) -> Replay:
     started = time.perf_counter()
-    request.make_folder()
     with each_message_once():
         outcomes = run(configurations, plan)
         ranking.check_same_rows(outcomes)

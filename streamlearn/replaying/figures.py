@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamlearn.compiled import Array
+from streamlearn.replaying.plan import Outcome
 from streamlearn.replaying.scoreboard import (
     CALLED,
     CALLED_RIGHT,
@@ -22,6 +23,8 @@ Figures = dict[str, Any]
 
 CONFIDENCE = 0.95
 _LEAST_BLOCKS = 5
+# Of each label. Among a few clicks, the model that predicts less would seem surely the better.
+_LEAST_LABELLED_BLOCKS = 8
 
 
 def _ratio(above: float, below: float) -> float | None:
@@ -50,8 +53,9 @@ def figures(sums: Array, auc: float | None, settings: Settings) -> Figures:
     }
 
 
-def constant_sums(sums: Array, totals: Array, loss: str, threshold: float) -> Array | None:
+def constant_sums(sums: Array, outcome: Outcome, threshold: float) -> Array:
     """What `sums` would be for the one prediction that is best over all rows, in hindsight."""
+    totals, loss = outcome.totals, outcome.configuration.settings.loss
     rate, weights, labels = totals[LABEL] / totals[WEIGHT], sums[..., WEIGHT], sums[..., LABEL]
     out, prediction, tiny = sums.copy(), rate, 1e-300
     if loss == "logistic":
@@ -68,7 +72,7 @@ def constant_sums(sums: Array, totals: Array, loss: str, threshold: float) -> Ar
         change = (rate - 1) * weights - labels * math.log(max(rate, tiny))
         out[..., LOSS] = sums[..., LOSS_AT_ZERO] + 2 * change
     else:
-        return None  # a quantile is no function of sums
+        out[..., LOSS] = outcome.quantile_floor * weights  # true of the total, not of each block
     out[..., PREDICTION] = prediction * weights
     out[..., CALLED], out[..., CALLED_RIGHT] = (prediction >= threshold) * np.array(
         [weights, labels]
@@ -76,7 +80,7 @@ def constant_sums(sums: Array, totals: Array, loss: str, threshold: float) -> Ar
     return out
 
 
-def difference(blocks: Array, baseline: Array) -> Figures | None:
+def difference(blocks: Array, baseline: Array, settings: Settings) -> Figures | None:
     """Mean loss less the baseline's, with an interval by batch means.
 
     Consecutive blocks of rows are the observations, so rows within one may depend on each other.
@@ -92,7 +96,9 @@ def difference(blocks: Array, baseline: Array) -> Figures | None:
     means = losses.sum(axis=1, keepdims=True) / totals
     errors = np.subtract(*(losses - means * weights) / totals)
     change, count = float(means[0, 0] - means[1, 0]), int(weights.any(axis=0).sum())
-    if count < _LEAST_BLOCKS:
+    clicks = blocks[:, LABEL]
+    rarer = min(np.count_nonzero(clicks), np.count_nonzero(weights[0] - clicks))
+    if count < _LEAST_BLOCKS or (settings.has_binary_labels and rarer < _LEAST_LABELLED_BLOCKS):
         return {"loss": change, "low": None, "high": None}
     spread = math.sqrt(errors @ errors * count / (count - 1))
     reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * spread

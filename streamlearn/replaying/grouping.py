@@ -25,22 +25,38 @@ _MONDAY = 4 * UNITS["d"]  # after the first day of 1970
 _TIME_STEPS = (5, 2, 3, 2, 5, 2, 3, 2, 3, 2, 2, 7, 2, 2)  # 1s 5s 10s 30s 1m 5m ... 12h 1d 1w 2w 4w
 
 
+class Move(NamedTuple):
+    """The sums in block b of groups[k] go to places[k, b]."""
+
+    groups: Array
+    places: Array
+
+
 class Placement(NamedTuple):
     places: Array  # for each row: group·BLOCKS + block, or −1 if it counts in none
     groups: int
-    moves: list[Array]  # before these rows, sums move from each place i to moves[0][i], and so on
+    moves: list[Move]  # to be made before these rows are added
+
+
+def _shifts(rows: Array) -> Array:
+    """A block has 2^shift rows: the fewest with which BLOCKS of them hold its window."""
+    return np.frexp(np.maximum(rows - 1, 0) // BLOCKS)[1]
 
 
 class Windows:
-    """Stretches of equal width. When there are too many, they widen by the next of `steps`."""
+    """Stretches of equal width. When there are too many, they widen by the next of `steps`.
+
+    Blocks go by a window's rows and not by its time, which may be the same in all of them.
+    """
 
     def __init__(self, width: int, most: int, steps: Iterator[int], in_time: bool) -> None:
         self.width, self._most, self._steps, self._in_time = width, most, steps, in_time
         self.starts: dict[int, int] = {}  # each window's number, by its start
+        self._rows = np.zeros(most, np.int64)
 
     @staticmethod
     def whole() -> "Windows":
-        return Windows(BLOCKS, 1, itertools.repeat(2), in_time=False)
+        return Windows(1 << 62, 1, iter(()), in_time=False)
 
     @staticmethod
     def of(width: int | None, in_time: bool) -> "Windows":
@@ -49,54 +65,106 @@ class Windows:
         steps = itertools.chain(_TIME_STEPS * in_time, itertools.cycle((5, 2)))
         return Windows(SECOND if in_time else 10, _MOST_CHOSEN_WINDOWS, steps, in_time)
 
-    def _start_of(self, values: Array) -> Array:
-        origin = _MONDAY if self._in_time and self.width % UNITS["w"] == 0 else 0
-        return values - (values - origin) % self.width
+    @property
+    def block_rows(self) -> int:
+        """Of the first window."""
+        return 1 << int(_shifts(self._rows[:1])[0])
+
+    @property
+    def _origin(self) -> int:
+        return _MONDAY if self._in_time and self.width % UNITS["w"] == 0 else 0
 
     def _numbered(self, starts: Array) -> Array:
-        return np.array([self.starts.setdefault(s, len(self.starts)) for s in starts.tolist()], int)
+        """Stops before the first window that is one too many."""
+        numbers = []
+        for start in starts.tolist():
+            if start not in self.starts and len(self.starts) == self._most:
+                break
+            numbers.append(self.starts.setdefault(start, len(self.starts)))
+        return np.array(numbers, np.int64)
 
-    def _widen(self) -> Array:
-        old, narrow, factor = np.array([*self.starts], np.int64), self.width, next(self._steps)
-        self.starts, self.width = {}, narrow * factor
-        new = self._start_of(old)
-        blocks = (((old - new) // narrow * BLOCKS)[:, None] + np.arange(BLOCKS)) // factor
-        return (self._numbered(new)[:, None] * BLOCKS + blocks).ravel()
+    def _widen(self) -> Move:
+        """The windows that join are laid end to end, and cut into blocks anew."""
+        old, rows = np.array([*self.starts], np.int64), self._rows
+        self.starts, self.width = {}, self.width * next(self._steps)
+        numbers = self._numbered(old - (old - self._origin) % self.width)
+        self._rows, offsets = np.zeros_like(rows), np.empty_like(rows)
+        for k, number in enumerate(numbers.tolist()):
+            offsets[k] = self._rows[number]
+            self._rows[number] += rows[k]
+        firsts = offsets[:, None] + (np.arange(BLOCKS) << _shifts(rows)[:, None])
+        blocks = np.minimum(firsts >> _shifts(self._rows)[numbers, None], BLOCKS - 1)
+        return Move(np.arange(len(old)), numbers[:, None] * BLOCKS + blocks)
+
+    def _place_what_fits(self, values: Array) -> tuple[Array, Move]:
+        starts, ends = np.empty((2, len(values)), np.int64)
+        count = _find_runs(values, self._origin, self.width, starts, ends)
+        distinct, firsts, of_run = np.unique(starts[:count], return_index=True, return_inverse=True)
+        order, numbers = np.argsort(firsts), np.full(len(distinct), -1)
+        known = self._numbered(distinct[order])
+        numbers[order[: len(known)]] = known
+        if len(known) < len(order):
+            count = int(firsts[order[len(known)]])
+        windows, ends = numbers[of_run[:count]], ends[:count]
+        before, old_shifts = self._rows.copy(), _shifts(self._rows[known])
+        np.add.at(self._rows, windows, np.diff(ends, prepend=0))
+        places = np.empty(ends[-1] if count else 0, np.int64)
+        _place_runs(windows, ends, _shifts(self._rows[windows]), before, places)
+        growth = _shifts(self._rows[known]) - old_shifts
+        grown, growth = known[growth > 0], growth[growth > 0]
+        return places, Move(grown, grown[:, None] * BLOCKS + (np.arange(BLOCKS) >> growth[:, None]))
 
     def place(self, values: Array) -> Placement:
-        """`values` are times or row numbers."""
-        places, moves = np.empty(len(values), np.int64), []
-        runs, starts = np.empty_like(places), np.empty_like(places)
-        while True:
-            origin = int(self._start_of(np.zeros(1, np.int64))[0])
-            count = _find_runs(values, origin, self.width, starts, runs, places)
-            distinct, of_run = np.unique(starts[:count], return_inverse=True)
-            if (
-                len(self.starts) + sum(s not in self.starts for s in distinct.tolist())
-                <= self._most
-            ):
-                break
-            moves.append(self._widen())
-        firsts = np.append(self._numbered(distinct)[of_run] * BLOCKS, 0)
-        return Placement(places + firsts[runs], len(self.starts), moves)
+        """`values` are times or row numbers, of which only the first can be NO_TIME.
+
+        Windows widen at the very row that needs it, so the size of batches does not matter.
+        """
+        untimed, places = int((values == NO_TIME).sum()), np.zeros(0, np.int64)
+        moves: list[Move] = []
+        while untimed + len(places) < len(values):
+            more, move = self._place_what_fits(values[untimed + len(places) :])
+            moves += [move] * bool(len(move.groups))
+            places = np.concatenate([self._moved(places, move), more])
+            if untimed + len(places) < len(values):
+                moves.append(self._widen())
+                places = self._moved(places, moves[-1])
+        return Placement(np.concatenate([np.full(untimed, -1), places]), len(self.starts), moves)
+
+    def fit_to_times(self) -> None:
+        """After the last row: if all times are whole hours, say, then so are the windows."""
+        for unit in UNITS["m"], UNITS["h"], UNITS["d"]:
+            if unit > self.width and not any(start % unit for start in self.starts):
+                self.width = unit
+
+    def _moved(self, places: Array, move: Move) -> Array:
+        if not len(places):
+            return places
+        table = np.arange(self._most * BLOCKS).reshape(-1, BLOCKS)
+        table[move.groups] = move.places
+        return table.ravel()[places]
 
 
 @kernel
-def _find_runs(
-    values: Array, origin: int, width: int, starts: Array, runs: Array, blocks: Array
-) -> int:
-    """List the window of each run of rows that share one, and each row's run and block."""
+def _find_runs(values: Array, origin: int, width: int, starts: Array, ends: Array) -> int:
+    """For each run of rows that share a window: the window's start, and where the run ends."""
     count = start = 0
     for r in range(len(values)):
-        if values[r] == NO_TIME:
-            runs[r] = blocks[r] = -1
-            continue
         if count == 0 or not start <= values[r] < start + width:
             start = starts[count] = values[r] - (values[r] - origin) % width
             count += 1
-        runs[r] = count - 1
-        blocks[r] = min(int64((values[r] - start) / width * BLOCKS), BLOCKS - 1)
+        ends[count - 1] = r + 1
     return count
+
+
+@kernel
+def _place_runs(windows: Array, ends: Array, shifts: Array, rows: Array, places: Array) -> None:
+    """`rows` counts each window's rows so far."""
+    start = 0
+    for run in range(len(windows)):
+        first, ahead = windows[run] * BLOCKS, rows[windows[run]] - start
+        for r in range(start, ends[run]):
+            places[r] = first + ((ahead + r) >> shifts[run])
+        rows[windows[run]], start = ahead + ends[run], ends[run]
 
 
 @kernel
@@ -146,7 +214,7 @@ class Segments:
                 self.names.append(str(np.datetime_as_string(cells[row], "auto")).replace("NaT", ""))
         if len(self.names) == MOST_SEGMENTS and (numbers[is_good] == MOST_SEGMENTS).any():
             self.names.append(OTHERS)
-        firsts = np.arange(before)[:, None] * BLOCKS
-        moves = [(firsts + move).ravel() for move in whole.moves]
+        old = np.arange(before)
+        moves = [Move(old, old[:, None] * BLOCKS + move.places) for move in whole.moves]
         places = np.where(is_good, numbers * BLOCKS + whole.places, -1)
         return Placement(places, len(self.names), moves)

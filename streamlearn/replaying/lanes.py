@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import time
 from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
 
@@ -19,6 +18,7 @@ from streamlearn.replaying.configurations import Configuration
 from streamlearn.replaying.grouping import Placement
 from streamlearn.replaying.schedule import Scheduled
 from streamlearn.replaying.scoreboard import Scoreboard
+from streamlearn.replaying.stopwatch import working_seconds
 from streamlearn.rows import Batch, Features
 from streamlearn.running.formatting import prediction_lines
 from streamlearn.settings import FEATURES, VW_FEATURES
@@ -88,10 +88,10 @@ class Lane:
         key = self.encoding, is_scaled and settings.value_scale
         if earlier and earlier.key == key and earlier.bits >= settings.bits:
             return earlier
-        started, own = time.thread_time(), self._copy(batch, scratch)
+        started, own = working_seconds(), self._copy(batch, scratch)
         chunks = self.model.encoder.chunks(own, scratch)
         first = next(chunks)
-        seconds = time.thread_time() - started
+        seconds = working_seconds() - started
         if first.is_placed and first.end == batch.size:
             return Encoded(own, [first], seconds, key, settings.bits)
         return Encoded(own, itertools.chain([first], chunks), seconds, None, settings.bits)
@@ -122,7 +122,7 @@ class Lane:
         scratch: Scratch,
     ) -> Array:
         """Learn and measure a batch, in its turn. Returns the scores of the log's rows."""
-        started = time.thread_time()
+        started = working_seconds()
         scores = self.learn(encoded, scratch)[scheduled.scored]
         if self.failure:
             return np.zeros(batch.size)
@@ -132,7 +132,7 @@ class Lane:
         if failure := self.bad_rows.review(reviewed, 0, batch.size)[1]:
             raise failure
         self.board.add(scores, batch.targets._replace(faults=faults), placements, scratch)
-        self.seconds += encoded.seconds + time.thread_time() - started
+        self.seconds += encoded.seconds + working_seconds() - started
         if self.predictions:
             lines = prediction_lines(self.model.predictions(scores), batch.tags, scratch)
             self.predictions.write(lines)

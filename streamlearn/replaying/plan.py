@@ -43,6 +43,7 @@ class Outcome:
     skipped: dict[str, int]
     totals: Array
     auc: float | None
+    quantile_floor: float | None
     whole: Groups
     windows: Groups
     segments: list[Groups]

@@ -23,7 +23,7 @@ def _is_comparable(outcome: Outcome, baseline: Outcome) -> bool:
 def overall_difference(outcome: Outcome, baseline: Outcome) -> Figures | None:
     if not _is_comparable(outcome, baseline) or outcome.log.block_rows != baseline.log.block_rows:
         return None
-    return difference(outcome.whole.sums[0], baseline.whole.sums[0])
+    return difference(outcome.whole.sums[0], baseline.whole.sums[0], outcome.configuration.settings)
 
 
 def _window_keys(seen: Log) -> list[Figures]:
@@ -41,11 +41,12 @@ def _breakdown(
 ) -> list[Figures]:
     """A line for each group that has labelled rows. Groups are paired by key."""
     lines, partners = [], {tuple(key.values()): k for k, key in enumerate(base_keys)}
+    settings = outcome.configuration.settings
     for key, blocks, histogram in zip(keys, groups.sums, groups.histograms, strict=False):
         if blocks[:, ROWS].any():
             partner = partners.get(tuple(key.values()))
-            found = figures(blocks.sum(axis=0), area(*histogram.T), outcome.configuration.settings)
-            change = None if partner is None else difference(blocks, base.sums[partner])
+            found = figures(blocks.sum(axis=0), area(*histogram.T), settings)
+            change = None if partner is None else difference(blocks, base.sums[partner], settings)
             lines.append(key | found | {"difference": change})
     return lines
 
@@ -88,14 +89,13 @@ def _entry(outcome: Outcome, baseline: Outcome) -> Figures:
     }
 
 
-def _constant(outcome: Outcome, baseline: Outcome, plan: Plan) -> Figures | None:
+def _constant(outcome: Outcome, baseline: Outcome, plan: Plan) -> Figures:
     settings, blocks = outcome.configuration.settings, outcome.whole.sums[0]
-    threshold = threshold_of(settings, plan.threshold)
-    sums = constant_sums(blocks, outcome.totals, settings.loss, threshold)
-    if sums is None:
-        return None
+    sums = constant_sums(blocks, outcome, threshold_of(settings, plan.threshold))
     found = figures(sums.sum(axis=0), None if outcome.auc is None else 0.5, settings)
-    change = difference(sums, blocks) if outcome is baseline else None
+    change = difference(sums, blocks, settings) if outcome is baseline else None
+    if change and settings.loss == "quantile":
+        change |= {"low": None, "high": None}
     return {"name": "constant", **found, "difference": change}
 
 

@@ -8,17 +8,21 @@ from typing import Any
 
 from streamlearn.cluster.spread import spread_of
 from streamlearn.errors import DataError, UsageError
-from streamlearn.readers.inputs import Input, find_inputs
+from streamlearn.readers.inputs import find_inputs
 from streamlearn.replaying.comparison import FileName, Replay, Request, compare
-from streamlearn.replaying.configurations import Named, combine, read_named
+from streamlearn.replaying.configurations import Configuration, Named, combine, read_named
 from streamlearn.replaying.running import run_configurations
 from streamlearn.replaying.source import Source
 from streamlearn.running.scan import files_in
 
 
-def _check_outputs(request: Request, inputs: Sequence[Input]) -> None:
-    taken = {os.path.realpath(its.path) for its in inputs if its.path and not its.filesystem}
-    for path in filter(None, (request.output, request.report)):
+def _check_outputs(
+    request: Request, compared: Sequence[Configuration], read: Sequence[FileName]
+) -> None:
+    taken = {os.path.realpath(path) for path in read}
+    request.make_folder()
+    written = request.output, request.report, compared[0].settings.cache
+    for path in filter(None, (*written, *(its.predictions for its in compared))):
         real = os.path.realpath(path)
         if real in taken:
             raise UsageError(f"{path} is also an input or another output; choose another name")
@@ -53,14 +57,17 @@ def replay(
     """
     own = [field.name for field in dataclasses.fields(Request) if field.name in options]
     request = Request(**{name: options.pop(name) for name in own}, chose_order="shuffle" in options)
+    read: list[FileName] = []
     if not isinstance(configurations, Mapping | None):
+        read.append(configurations)
         configurations = read_named(configurations)
     if not isinstance(tries, Mapping | None):
         raise UsageError('tries must map settings to their values, as in {"bits": [18, 22]}')
     compared = request.numbered(combine(options, configurations, tries or {}))
     plan, files = request.plan(compared), files_in(data)
     inputs = find_inputs(files or [], filesystem)
-    _check_outputs(request, inputs)
+    read += (its.path for its in inputs if its.path and not its.filesystem)
+    _check_outputs(request, compared, read)
     if spread := spread_of(client, shards):
         from streamlearn.cluster.replays import cluster_runner
         from streamlearn.cluster.runs import file_inputs

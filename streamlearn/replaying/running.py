@@ -106,6 +106,7 @@ def _outcome(lane: Lane, run: SideBySide, seen: Log, plan: Plan) -> Outcome:
         skipped=run.bad_rows.by_reason() | lane.bad_rows.by_reason(),
         totals=board.totals,
         auc=board.auc(),
+        quantile_floor=board.quantile_floor(),
         whole=whole,
         windows=windows,
         segments=segments,

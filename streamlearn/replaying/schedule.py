@@ -16,9 +16,10 @@ import numpy as np
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.memory import PADDING
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.errors import DataError
+from streamlearn.errors import DataError, UsageError
+from streamlearn.replaying.clock import Clock
 from streamlearn.replaying.spans import Span, has_unit, parse_span
-from streamlearn.replaying.times import NO_TIME, Clock, TimeFormat
+from streamlearn.replaying.times import NO_TIME, TimeFormat, iso
 from streamlearn.rows import Batch, Features, Origin, Position, Targets
 
 log = logging.getLogger("streamlearn")
@@ -106,6 +107,7 @@ class Schedule:
             self._freeze = parse_span("--freeze-after", freeze, has_time)
         self._waiting: collections.deque[_Waiting] = collections.deque()
         self._scratch, self._is_frozen = Scratch(), False
+        self._unfrozen_rows = 0
 
     def _learning_rows(self, numbers: Array, times: Array, clock: Clock | None) -> int:
         """How many of the batch's rows come before the freeze."""
@@ -115,12 +117,18 @@ class Schedule:
         if freeze is None or clock is None or clock.first == NO_TIME:
             return len(numbers)
         end = clock.first + freeze.size if isinstance(freeze, Span) else freeze
+        if end < clock.first:
+            raise UsageError(
+                f"--freeze-after is {iso(end)}, before the log starts at {iso(clock.first)}; give "
+                "a later time, or a length with its unit, such as 2d or 5000rows"
+            )
         return int(np.searchsorted(times, end))
 
     def apply(self, batch: Batch, numbers: Array, times: Array, clock: Clock | None) -> Scheduled:
         """`numbers` and `times` are each row's number in the log and the clock's time there."""
         learning = self._learning_rows(numbers, times, clock)
         self._is_frozen = learning < batch.size
+        self._unfrozen_rows += learning
         if self._delay.size and learning:
             now = numbers if self._delay.in_rows else times
             if self._waiting and self._waiting[0].batch.fields is not batch.fields:
@@ -179,6 +187,11 @@ class Schedule:
             oldest.batch.targets.weights[: oldest.next] = 0
             yield oldest.batch
 
-    def conclude(self) -> None:
+    def conclude(self, clock: Clock | None) -> None:
+        for option, when in ("--label-delay", self._delay), ("--freeze-after", self._freeze):
+            if clock and when is not None and not (isinstance(when, Span) and when.in_rows):
+                clock.check_moving(option)
+        if self._is_frozen:
+            log.info(f"--freeze-after stopped the learning after row {self._unfrozen_rows:,}")
         if self._freeze is not None and not self._is_frozen:
             log.warning("--freeze-after lies past the log's end, so learning never stopped")

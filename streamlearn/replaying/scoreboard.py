@@ -11,8 +11,9 @@ from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.evaluation.auc import Auc
 from streamlearn.learning import losses
-from streamlearn.learning.losses import Loss, loss_of
+from streamlearn.learning.losses import Loss, Quantile, loss_of
 from streamlearn.replaying.grouping import BLOCKS, Placement
+from streamlearn.replaying.quantile_floor import QuantileFloor
 from streamlearn.rows import Targets
 from streamlearn.settings import Settings
 
@@ -88,12 +89,13 @@ class Groups:
 
     def make_room(self, placement: Placement) -> None:
         for move in placement.moves:
-            sums, histograms = self.sums, self.histograms
-            self.sums, self.histograms = np.zeros_like(sums), np.zeros_like(histograms)
-            places = (SUMS * move[:, None] + np.arange(SUMS)).ravel()
-            np.add.at(self.sums.reshape(-1), places, sums.reshape(-1)[: len(places)])
-            for group, histogram in zip(move[::BLOCKS] // BLOCKS, histograms, strict=False):
-                self.histograms[group] += histogram
+            groups, places = (its[move.groups < len(self.sums)] for its in move)
+            sums, self.sums[groups] = self.sums[groups], 0
+            np.add.at(self.sums.reshape(-1, SUMS), places, sums)
+            if (places[:, 0] // BLOCKS != groups).any():
+                histograms, self.histograms[groups] = self.histograms[groups], 0
+                for group, histogram in zip(places[:, 0] // BLOCKS, histograms, strict=True):
+                    self.histograms[group] += histogram
         if placement.groups > len(self.sums):
             more = (0, placement.groups * 5 // 4 - len(self.sums)), (0, 0), (0, 0)
             self.sums, self.histograms = np.pad(self.sums, more), np.pad(self.histograms, more)
@@ -108,6 +110,7 @@ class Scoreboard:
         self._loss, self._negative_weight = loss_of(settings), 1 / settings.negatives_kept_upstream
         self._threshold = threshold_of(settings, threshold)
         self._auc = Auc() if settings.has_binary_labels else None
+        self._floor = QuantileFloor(self._loss.tau) if isinstance(self._loss, Quantile) else None
         self.totals = np.zeros(SUMS)
         self.groups = [Groups() for _ in range(groupings)]
 
@@ -129,6 +132,12 @@ class Scoreboard:
         count = _add_in_order(terms, bins, scores, signed, kept, self.totals)
         if count and self._auc:
             self._auc.add(kept[:count], signed[:count])
+        if count and self._floor:
+            measured = np.flatnonzero(bins[:rows] >= 0)
+            self._floor.add(targets.labels[measured], terms[SUMS * measured + WEIGHT])
+
+    def quantile_floor(self) -> float | None:
+        return self._floor.loss() if self._floor else None
 
     def auc(self) -> float | None:
         return self._auc.value() if self._auc else None

@@ -17,14 +17,15 @@ from streamlearn.errors import UsageError, printable
 from streamlearn.pipeline import Finish, Prepare
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import Schema
+from streamlearn.replaying.clock import Clock
 from streamlearn.replaying.columns import with_cells
-from streamlearn.replaying.grouping import BLOCKS, OTHERS, Placement, Segments, Windows
+from streamlearn.replaying.grouping import OTHERS, Placement, Segments, Windows
 from streamlearn.replaying.lanes import Encoded, Lane
 from streamlearn.replaying.pairs import PairScreen
 from streamlearn.replaying.plan import Log, Plan
 from streamlearn.replaying.schedule import Schedule, Scheduled
 from streamlearn.replaying.spans import Span
-from streamlearn.replaying.times import NO_TIME, Clock, TimeFormat
+from streamlearn.replaying.times import NO_TIME, TimeFormat
 from streamlearn.replaying.turns import Turns
 from streamlearn.rows import Batch
 from streamlearn.running import checks
@@ -156,7 +157,9 @@ class SideBySide(Pass):
         """Report what was odd about the times and segments, and describe the log."""
         time, wanted = self._clock.conclude() if self._clock else None, self._plan.window
         for schedule in self._schedules.values():
-            schedule.conclude()
+            schedule.conclude(self._clock)
+        if self._in_time and not wanted:
+            self._windows.fit_to_times()
         window = Span(self._windows.width, not self._in_time)
         if wanted and window != wanted:
             log.warning(f"windows of {wanted} were too many, so they are of {window}")
@@ -173,5 +176,5 @@ class SideBySide(Pass):
                     f"--by {printable(name)}: only the first {len(values) - 1:,} values have "
                     f"segments of their own; the rest count as {OTHERS}"
                 )
-        block_rows, starts = self._whole.width // BLOCKS, [*self._windows.starts]
+        block_rows, starts = self._whole.block_rows, [*self._windows.starts]
         return Log(self._rows + self._left_out, block_rows, window, starts, segments, time)

@@ -22,7 +22,7 @@ class Span(NamedTuple):
         if self.in_rows:
             return f"{self.size:,} rows"
         unit = next((unit for unit, size in UNITS.items() if self.size % size == 0), "ms")
-        return f"{self.size / UNITS[unit]:g}{unit}"
+        return f"{self.size / UNITS[unit]:.15g}{unit}"
 
 
 def span_text(value: Any) -> str:

@@ -38,7 +38,7 @@ def _change(found: Figures | None) -> list[str]:
 
 
 def ranked_table(summary: Figures) -> Table:
-    entries = [*summary["configurations"], *filter(None, [summary["constant"]])]
+    entries = [*summary["configurations"], summary["constant"]]
     others = [key for key in [*_METRICS][1:] if any(its[key] is not None for its in entries)]
     rows = []
     for entry in entries:

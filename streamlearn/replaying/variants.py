@@ -57,11 +57,10 @@ def _change(line: Figures) -> float:
 
 def rank_fields(outcomes: Sequence[Outcome], baseline: Outcome) -> list[Figures]:
     """Two fields that leak hide each other when one is left out, but not when each is alone."""
-    totals, lines = baseline.totals, []
-    constant = constant_sums(totals, totals, baseline.configuration.settings.loss, 0.0)
+    constant, lines = constant_sums(baseline.totals, baseline, 0.0), []
     is_binary = baseline.configuration.settings.has_binary_labels
     ratio = _LEAK_RATIO if is_binary else _LEAK_RATIO_OF_QUANTITIES
-    floor = 0.0 if constant is None else constant[LOSS] / constant[WEIGHT]
+    floor = constant[LOSS] / constant[WEIGHT]
     for without, only in zip(outcomes[::2], outcomes[1::2], strict=True):
         name, alone = without.configuration.without or "", only.cost(by_auc=False)
         is_needed = not without.failure and without.cost(False) > ratio * baseline.cost(False)

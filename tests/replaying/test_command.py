@@ -86,6 +86,14 @@ def test_an_output_that_would_replace_the_log_is_refused(log):
         sl.replay(log, report=log)
 
 
+def test_predictions_and_the_report_replace_nothing_that_is_read(log, tmp_path):
+    (copy := tmp_path / "1.txt").write_bytes(log.read_bytes())
+    (named := tmp_path / "named.toml").write_text("[live]")
+    for options in {"predictions": tmp_path}, {"configurations": named, "report": named}:
+        with pytest.raises(sl.UsageError, match="also an input"):
+            sl.replay(copy, **options)
+
+
 def test_rows_that_can_be_read_only_once_are_refused_before_they_are_used_up(table):
     rows = iter(table[:10].to_pylist())
     with pytest.raises(sl.UsageError, match="only once"):

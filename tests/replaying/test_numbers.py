@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import time
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -18,6 +20,7 @@ from streamlearn.replaying.configurations import combine
 from streamlearn.replaying.plan import Plan
 from streamlearn.replaying.running import plan_passes, run_configurations
 from streamlearn.replaying.source import Source
+from streamlearn.replaying.stopwatch import working_seconds
 
 NAMED = {
     "plain": {},
@@ -29,7 +32,6 @@ NAMED = {
     "smaller, crossed": {"bits": 9, "cross": ["c1:c2", "i1:*"]},
     "factors": {"factors": 2, "factor_bits": 10},
     "sampled": {"keep_negatives": 0.3},
-    "upstream": {"negatives_kept_upstream": 0.5},
     "seeded": {"hash_seed": 3},
     "numeric": {"numeric": "i1,i2"},
     "numeric ftrl": {"numeric": "i1,i2", "optimizer": "ftrl"},
@@ -161,6 +163,26 @@ def test_the_floor_of_other_losses(table, loss):
     }
     assert result.summary["constant"]["loss"] == pytest.approx(expected[loss])
     assert result.configurations[0]["loss"] == sl.Learner(loss=loss, bits=12).learn(table).loss
+
+
+@pytest.mark.parametrize(
+    ("tau", "centre", "step"), [(0.5, 0, 1), (0.9, 1e4, 0.001), (0.2, -3, 0.1)]
+)
+def test_the_floor_of_quantile_loss(tau, centre, step):
+    random = np.random.default_rng(0)
+    y = np.float32(centre + step * random.normal(0, 2 / step, 2000).round()).astype(float)
+    weights = random.integers(1, 4, 2000)
+    rows = pa.table({"y": y, "w": weights, "a": weights})
+    result = sl.replay(rows, loss="quantile", quantile_tau=tau, weight="w", bits=8, block_size=900)
+    best = np.full(2000, np.quantile(y.repeat(weights), tau))
+    expected = sk.mean_pinball_loss(y, best, sample_weight=weights, alpha=tau)
+    assert result.summary["constant"]["loss"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_compiling_is_no_part_of_a_configurations_time():
+    started, whole = working_seconds(), time.thread_time()
+    numba.njit(lambda: 1)()
+    assert 0 <= working_seconds() - started < (time.thread_time() - whole) / 2
 
 
 def test_different_losses_are_ranked_by_auc_and_not_subtracted(table):

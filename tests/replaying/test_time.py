@@ -116,7 +116,7 @@ def test_time_that_runs_backwards_or_is_missing_is_reported(caplog):
     assert result.summary["time"]["rows_backwards"] == 1
     assert result.summary["time"]["rows_without_time"] == 2
     assert [line["labelled"] for line in result.configurations[0]["windows"]] == [49, 47, 24]
-    assert "backwards in 1 rows, by up to 1d, first at the file, line 52" in caplog.text
+    assert "backwards in 1 rows, by up to 1 day, 0:00:00, first at the file, line 52" in caplog.text
     assert "line 72: 'soon'" in caplog.text
     with pytest.raises(sl.DataError, match="line 72: 'soon'"):
         sl.replay(csv(times), time="ts", strict=True, bits=8)
@@ -139,11 +139,25 @@ def test_time_that_runs_backwards_or_is_missing_is_reported(caplog):
         (["1"], {"time": None}, "needs --time"),
         (["1"], {"time_format": "HH:MM"}, "no year"),
         (["1"], {"freeze_after": "noon"}, "give a time"),
+        (["1700000000"], {"freeze_after": "5000"}, "before the log starts"),
+        (["141021"], {"time_format": "YYMMDDHH"}, "is not YYMMDDHH"),
     ],
 )
 def test_times_that_cannot_be_trusted_are_refused(times, options, complaint):
     with pytest.raises(sl.StreamlearnError, match=complaint):
         windows(csv(times * 2), **options)
+
+
+def test_a_date_in_digits_may_have_lost_its_first_zero():
+    assert windows(csv([9102100] * 2), time_format="YYMMDDHH") == [("2009-10-21T00:00:00Z", 2)]
+
+
+@pytest.mark.parametrize("option", ["label_delay", "freeze_after"])
+def test_a_time_far_ahead_does_not_stop_the_learning_unnoticed(option):
+    times = [4 * 10**9 if k == 10 else 1_700_000_000 + k for k in range(300)]
+    with pytest.raises(sl.DataError, match="line 13: from here 289 rows are dated before 2096"):
+        windows(csv(times), block_size=500, **{option: "1m"})
+    assert len(windows(csv(times), **{option: "60rows"})) == 2
 
 
 def test_segments_beyond_the_limit_count_together():
