@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,8 @@ from streamlearn.storage.row_shuffle import Shuffle
 log = logging.getLogger("streamlearn")
 
 Choice = Callable[[Array], Array]  # says which rows are wanted, given their numbers from 0
+
+_VW_CACHE = re.compile(rb"[\x05-\x10]\0{7}\d+\.\d+\.\d+\0c")  # its version, and c for cache
 
 
 class _UnfinishedError(Exception):
@@ -60,10 +63,15 @@ def temporary_file(stack: contextlib.ExitStack, what: str) -> SharedFile:
     return SharedFile(file, name, "make room there, or set TMPDIR to another folder")
 
 
+def _is_among(path: str, inputs: Sequence[Input]) -> bool:
+    local = (its.path or "" for its in inputs if its.filesystem is None)
+    return os.path.exists(path) and any(os.path.samefile(path, its) for its in local)
+
+
 class CachedRows:
     """A context in which every pass uses one schema. Without a path, the cache is temporary.
 
-    `inputs` is empty for data in memory. `rebuild` replaces whatever is at the path.
+    `inputs` is empty for data in memory. `rebuild` replaces any cache at the path, even VW's.
     """
 
     def __init__(
@@ -76,6 +84,8 @@ class CachedRows:
             log.warning(f"{path} is not used: only files can be checked against a cache")
             path = None
         self._path, self._name = path, f"the cache {printable(path or '', 400)}"
+        if path is not None and _is_among(path, inputs):
+            raise UsageError(f"{self._name} is also an input; keep it outside the inputs' folder")
         self._keys = (inputs_key(inputs), reading_key(schema)) if path is not None else ("", "")
         self._input_bytes = sum(its.size or 0 for its in inputs)
         self._writer: CacheWriter | None = None
@@ -106,13 +116,14 @@ class CachedRows:
         if not os.path.isfile(path):
             raise UsageError(f"{self._name} is not a plain file; name another")
         file = stack.enter_context(open(path, "rb"))  # noqa: SIM115 (the stack closes it)
-        if rebuild:
-            return None
-        if not MAGIC.startswith(file.read(len(MAGIC))):
+        start = file.read(32)
+        if not MAGIC.startswith(start[: len(MAGIC)]) and not (rebuild and _VW_CACHE.match(start)):
             raise UsageError(
                 f"{printable(path, 400)} is not a streamlearn row cache, and would be "
                 "overwritten; remove it, or name another file"
             )
+        if rebuild:
+            return None
         shared = SharedFile(file, self._name, "remove it, or name another file")
         cache = RowCache.open(shared, os.fstat(file.fileno()).st_size)
         if cache is None:

@@ -20,7 +20,7 @@ from isal.isal_zlib import crc32
 from streamlearn.compiled import Array
 from streamlearn.errors import DataError
 
-MAGIC = b"streamlearn rows"
+MAGIC = b"\x89streamlearn\0row"  # with which no text begins
 FORMAT_VERSION = 1
 _FOOTER = struct.Struct("<QQI")
 _INDEX = np.dtype([(name, "<i8") for name in ("offset", "words", "rows", "group", "crc")])

@@ -178,3 +178,21 @@ def test_a_stream_leaves_the_cache_alone(here, caplog):
     assert sl.Learner(bits=10, cache="cache").learn(io.BytesIO(rows(0, 7))).rows == 7
     assert "cache is not used" in caplog.text
     assert (here / "cache").read_bytes() == before
+
+
+@pytest.mark.parametrize("rebuild", [False, True])
+@pytest.mark.parametrize(
+    "content", [b"s", b"streamlearn rows a second: 5M\n", b"\x07\0\0\x009.11.9\0\x01\0\0\0\0m"]
+)
+def test_neither_a_note_nor_a_model_of_vws_passes_for_a_cache(here, content, rebuild):
+    (here / "cache").write_bytes(content)
+    schema = schema_for(Model(Settings(bits=4)), Purpose.TRAIN)
+    with pytest.raises(sl.UsageError, match="not a streamlearn row cache"):
+        CachedRows(schema, find_inputs(["log.vw"]), "cache", rebuild)
+
+
+def test_a_cache_is_never_read_as_an_input(here):
+    (here / "model.npz").unlink()
+    sl.Learner(bits=10, cache="cache").learn(here)
+    with pytest.raises(sl.UsageError, match="is also an input"):
+        sl.Learner(bits=10, cache="cache").learn(here)
