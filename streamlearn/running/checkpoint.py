@@ -109,6 +109,7 @@ class Checkpoint:
             try:
                 run.tally.restore(self._stored.arrays)
                 run.bad_rows.restore(self._stored.arrays)
+                run.order.merge(self._stored.arrays["label_order"])
             except (KeyError, ValueError, IndexError):
                 raise ModelFileError(f"{self.path} is damaged; use another copy") from None
             run.position = Position(*self._stored.meta["position"])
@@ -122,8 +123,8 @@ class Checkpoint:
             if size
         }
         meta = {"job": self._job, "position": run.position, "outputs": written}
-        extras = model_file.Extras(meta, run.tally.state() | run.bad_rows.state())
-        model_file.save(run.model, self.path, extras)
+        counts = run.tally.state() | run.bad_rows.state() | {"label_order": run.order.state()}
+        model_file.save(run.model, self.path, model_file.Extras(meta, counts))
         self._saved_at, self._saved_rows = time.monotonic(), run.tally.rows + run.bad_rows.total
 
     def is_due(self, run: Run) -> bool:

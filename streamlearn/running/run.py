@@ -45,9 +45,15 @@ class Run(Pass):
         self._labels, self.order = checks.LabelWatch(), OrderWatch(model.settings)
 
     def _finish(self, batch: Batch, turn: Turn, predict: Callable[[Array], Array]) -> None:
-        super()._finish(batch, turn, predict)
-        if self.learns and batch.size and not self.is_repeat:
-            self.order.look(batch.targets, batch.size)
+        is_watched = self.learns and batch.size and not self.is_repeat
+
+        def watched_turn() -> tuple[Array, DataError | None]:
+            scores, failure = turn()
+            self.order.look(batch.targets, len(scores))  # before a checkpoint can follow
+            return scores, failure
+
+        super()._finish(batch, watched_turn if is_watched else turn, predict)
+        if is_watched:
             self._labels.look(self.tally, batch, is_fatal=not self.sinks)
 
     def _prepare(self, piece: Piece) -> Prepare:

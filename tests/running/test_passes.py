@@ -26,7 +26,9 @@ def split(table, period=10):
     return table.filter(~is_held), table.filter(is_held)
 
 
-@pytest.mark.parametrize("more", [{}, {"threads": 1, "block_size": 100_000}, {"hash_space": "per-field"}])
+@pytest.mark.parametrize(
+    "more", [{}, {"threads": 1, "block_size": 100_000}, {"hash_space": "per-field"}]
+)
 def test_the_best_pass_is_kept_and_reported(table, more):
     taught, held = split(table)
     twin, losses, predictions = sl.Learner(**SETTINGS, **more), [], []

@@ -3,6 +3,7 @@
 import collections
 import io
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,9 @@ from streamlearn.learning.model import Model
 from streamlearn.readers.files import read_files
 from streamlearn.readers.inputs import find_inputs
 from streamlearn.readers.schema import Purpose
-from streamlearn.rows import Position
+from streamlearn.rows import Position, Targets
 from streamlearn.running.cached_rows import CachedRows
+from streamlearn.running.order import OrderWatch
 from streamlearn.running.run import schema_for
 from streamlearn.settings import Settings
 from streamlearn.storage import row_shuffle
@@ -105,3 +107,49 @@ def test_tables_and_vw_text_are_not_shuffled_together(here):
     (here / "log.csv").write_text("y,a\n1,x\n0,z\n")
     with pytest.raises(sl.UsageError, match="cannot mix"):
         sl.Learner(bits=10, shuffle=True).learn(["log.csv", "log.vw"])
+
+
+def watch(*parts):
+    """One that has merged a watch for each part of the labels."""
+    whole = OrderWatch(Settings())
+    for labels in parts:
+        ones, part = np.ones(len(labels), np.float32), OrderWatch(Settings())
+        part.look(
+            Targets(ones * labels.astype(np.float32), ones, ones, np.uint8(ones - 1)), len(ones)
+        )
+        whole.merge(part.state())
+    whole.refuses = True
+    return whole
+
+
+ROW = np.arange(30_000)
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_refused"),
+    [
+        (ROW >= 29_960, True),
+        (ROW < 40, True),
+        (ROW % 10_000 >= 9_900, True),  # three sorted files
+        (ROW // 10_000 == 1, True),  # a file of clicks between two others
+        ((ROW + 5_000) % 10_000 < 12, False),  # rare clicks in bursts
+        ((ROW + 5_000) % 10_000 >= 300, False),
+        (np.random.default_rng(0).random(30_000) < 0.3 * (ROW > 20_000), False),  # a launch
+    ],
+)
+def test_only_a_sure_sorting_is_refused_however_the_rows_are_cut(labels, is_refused):
+    whole = watch(labels)
+    assert watch(*np.split(labels, [0, 40, 10_000])).state().tolist() == whole.state().tolist()
+    with pytest.raises(sl.DataError, match="--shuffle") if is_refused else nullcontext():
+        whole.check()
+
+
+def test_a_checkpoint_remembers_that_the_rows_were_sorted(here):
+    lines = sorted(rows(0, 1000).splitlines(keepends=True))
+    (here / "log.vw").write_bytes(b"".join([*lines[:900], b"oops\n", *lines[900:]]))
+    command = "train", "log.vw", *SMALL, "-o", "out.npz", "--checkpoint", "progress"
+    assert "line 901" in run(*command, "--strict", status=1).stderr
+    for _ in range(2):
+        assert "sorted" in run(*command, status=1).stderr
+    run(*command, "--no-shuffle")
+    assert sl.Learner.load("out.npz").rows_learned == 1000
