@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import os
+import signal
+import sys
 import threading
 from collections.abc import Sequence
 
@@ -25,6 +27,12 @@ class _SessionSource(Source):
     def __init__(self, session: Session) -> None:
         super().__init__(session.inputs)
         self._session, self._stop = session, threading.Event()
+
+    def allow_rereading(self) -> None:
+        for number in signal.SIGTERM, signal.SIGHUP:  # so that a pipe's copy is removed
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda number, frame: sys.exit(128 + number))
+        super().allow_rereading()
 
     def read(self, run: Pass) -> None:
         run.stop, self._session.inputs = self._stop, self.data  # a signal between passes counts

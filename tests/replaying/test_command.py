@@ -2,7 +2,11 @@
 
 import html.parser
 import json
+import os
 import re
+import subprocess
+import sys
+import time
 
 import pyarrow as pa
 import pytest
@@ -136,6 +140,17 @@ class Page(html.parser.HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def test_a_signal_while_a_pipe_is_copied_leaves_no_copy(tmp_path):
+    command = [sys.executable, "-m", "streamlearn", "replay", "--try", "hash-seed=0,1"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+        while process.poll() is None and not [*tmp_path.glob("streamlearn-*/*")]:
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait() == 143
+    assert not [*tmp_path.iterdir()]
 
 
 def test_the_report_is_self_contained_and_the_logs_text_stays_text(table, tmp_path):
