@@ -199,6 +199,8 @@ def compare(
         outcomes = run(configurations, plan)
         ranking.check_same_rows(outcomes)
         ranked, summary = ranking.rank(outcomes, plan)
+        if complaint := ranking.below_floor(summary):
+            log.warning(complaint)
         if request.output is not None and ranked[0].model:
             _write(request.output, ranked[0].model)
             log.info(f"saved {printable(ranked[0].configuration.name)} in {request.output}")

@@ -99,6 +99,14 @@ def _constant(outcome: Outcome, baseline: Outcome, plan: Plan) -> Figures:
     return {"name": "constant", **found, "difference": change}
 
 
+def below_floor(summary: Figures) -> str | None:
+    """A complaint if even the winner has a higher loss than the constant."""
+    best, constant = summary["configurations"][0]["loss"], summary["constant"]["loss"]
+    if summary["ranked_by"] == "loss" and best > constant:
+        return "no configuration beats a constant prediction"
+    return None
+
+
 def check_same_rows(outcomes: Sequence[Outcome]) -> None:
     first = outcomes[0]
     for outcome in outcomes[1:]:

@@ -7,6 +7,7 @@ from streamlearn.errors import printable
 from streamlearn.replaying import charts, tables
 from streamlearn.replaying.figures import CONFIDENCE, Figures, verdict
 from streamlearn.replaying.plan import Outcome
+from streamlearn.replaying.ranking import below_floor
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -70,6 +71,8 @@ def _finding(summary: Figures) -> str:
 
 def _notes(summary: Figures, drawn: int) -> str:
     notes = ["Every row was predicted before it was learned."]
+    if floor := below_floor(summary):
+        notes.append(f'<span class="warning">{floor.capitalize()}.</span>')
     if time := summary["time"]:
         notes.append(f"The log runs from {time['first']} to {time['last']}.")
         if time["rows_backwards"]:

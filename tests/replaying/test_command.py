@@ -153,6 +153,13 @@ def test_a_signal_while_a_pipe_is_copied_leaves_no_copy(tmp_path):
     assert not [*tmp_path.iterdir()]
 
 
+def test_a_winner_that_loses_to_the_constant_is_said_to(table, tmp_path, caplog):
+    for rate, loses in (0.05, False), (50, True):
+        sl.replay(table, optimizer="ftrl", learning_rate=rate, bits=18, report=tmp_path / "r.html")
+        assert ("beats a constant" in (tmp_path / "r.html").read_text()) == loses
+        assert ("beats a constant" in caplog.text) == loses
+
+
 def test_the_report_is_self_contained_and_the_logs_text_stays_text(table, tmp_path):
     values = ["<script>alert(1)</script>", "$\\frac{$ &amp;", "\x1b[2J"]
     rows = table.append_column("<img src=x>", pa.array(values * 1000))
