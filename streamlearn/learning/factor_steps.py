@@ -9,6 +9,9 @@ slope times the row's weight, at the linear score plus the term at full trust:
 - A gate's size is estimated by a Kalman filter, as a mean m with a variance V. The gate itself is
   γ = max(0, m − V/m), which keeps the many pairs without an effect out of the score.
 - The trust is a last such filter, within 0 and 1, at the score that was predicted. It starts at 0.
+
+Rows that come again teach only the vectors. These have fitted the rows' noise as well, so every
+pair would seem to have an effect, and every feature to recur.
 """
 
 import math
@@ -241,6 +244,7 @@ def learn_rows(
     members: Members,
     sums: Sums,
     partners: Array,
+    is_repeating: bool,
     scores: Array,
 ) -> int:
     """Add each row's term to its linear score, then learn the row. Returns as the linear kernel."""
@@ -255,12 +259,15 @@ def learn_rows(
             return r
         if teaches(targets, r):
             label, weight = float64(targets.labels[r]), float64(targets.weights[r])
-            pull, bend = _pull_and_bend(rule, loss, unit, scores[r], label, weight)
-            _step_trust(rule, shared, gated, pull, bend)
             pull, bend = _pull_and_bend(rule, loss, unit, linear + unit * gated, label, weight)
             if pull:
                 _step_vectors(rule, table, members, count, sums, partners, pull)
+            if is_repeating:
+                continue
+            if pull:
                 _step_gates(rule, table, sums.products, pull, bend)
+            pull, bend = _pull_and_bend(rule, loss, unit, scores[r], label, weight)
+            _step_trust(rule, shared, gated, pull, bend)
             _count_members(rule, table, features.values, members, count)
             if rule.loss == _SQUARED:
                 _follow_unit(shared, label - linear)

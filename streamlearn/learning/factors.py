@@ -92,6 +92,7 @@ class Factors:
         self.is_field_aware, self.capacity = settings.field_aware, 1 << settings.factor_bits
         self._chosen, self._fields_met = settings.factor_fields, 0
         self._mapped: weakref.WeakKeyDictionary[Fields, _Mapped] = weakref.WeakKeyDictionary()
+        self.is_repeating = False  # whether the rows to learn have been learned before
         self._lock, self._scratch = threading.Lock(), Scratch()
         self.clear(() if self.is_field_aware else ("",))
 
@@ -259,5 +260,6 @@ class Factors:
             self.members(int(placed.offsets[placed.end])),
             self.sums(table),
             self._scratch.array("partners", np.float32, len(table.column_seeds) * table.width),
+            self.is_repeating,
             scores,
         )

@@ -47,10 +47,12 @@ class _Reviewed(BadRows):
 
 @contextlib.contextmanager
 def _repeating(model: Model) -> Iterator[None]:
-    """Hold what only new rows may change: --min-count's sightings, and how `bayes` weighs lanes."""
+    """Hold what only new rows may change: sightings, how `bayes` weighs lanes, factors' gates."""
     optimizer: Any = model.optimizer
-    admission = model.encoder.admission
+    admission, factors = model.encoder.admission, model.factors
     try:
+        if factors:
+            factors.is_repeating = True
         if admission:
             admission.counts = False
         if hasattr(optimizer, "is_repeating"):
@@ -58,6 +60,8 @@ def _repeating(model: Model) -> Iterator[None]:
         yield
     finally:
         model.optimizer = optimizer
+        if factors:
+            factors.is_repeating = False
         if admission:
             admission.counts = True
 

@@ -186,3 +186,33 @@ def test_commands_name_the_pairs(tmp_path):
         parts = [part["contribution"] for part in record["contributions"]]
         assert len(parts) == 3 and sum(parts) == pytest.approx(record["score"], abs=1e-5)
     assert len(lines) == len(FRESH)
+
+
+def test_a_second_pass_does_not_open_gates_to_noise():
+    table = Log(pairs=10, rank=4).table(6000)
+    model = sl.Learner(passes=2, holdout_period=0, **FFM | {"bits": 20, "factor_bits": 14})
+    model.learn(table[:5000])
+    once = _trained(table[:5000], **FFM | {"bits": 20, "factor_bits": 14})
+    assert model.evaluate(table[5000:]).loss < 1.03 * once.evaluate(table[5000:]).loss
+    gates = model._model.factors.table.gate_means
+    assert gates.tolist() == once._model.factors.table.gate_means.tolist()
+    before = gates.copy()
+    model._model.reconfigure({"passes": 1, "holdout_period": None})
+    model.learn(table[5000:])
+    assert (gates != before).any()
+
+
+def test_a_checkpoint_and_a_replay_give_the_model_of_one_run(tmp_path, monkeypatch):
+    """From JSON lines, in which the field `late` first comes after the checkpoint."""
+    monkeypatch.chdir(tmp_path)
+    lines = [
+        json.dumps({k: v for k, v in row.items() if v is not None}) for row in TABLE.to_pylist()
+    ]
+    (tmp_path / "log.jsonl").write_text("\n".join([*lines[:2000], "oops", *lines[2000:], ""]))
+    flags = "--factors 4 --bits 16 --factor-bits 12 --field-aware -q"
+    resumable = f"train log.jsonl {flags} -o resumed.npz --checkpoint progress".split()
+    run(*resumable, "--strict", status=1)
+    run(*resumable)
+    run(*f"replay log.jsonl {flags} -o replayed.npz".split())
+    digests = {sl.load(f"{name}.npz")._model.digest() for name in ("resumed", "replayed")}
+    assert digests == {_trained(**FFM)._model.digest()}
