@@ -72,21 +72,31 @@ class CachedRows:
     """A context in which every pass uses one schema. Without a path, the cache is temporary.
 
     `inputs` is empty for data in memory. `rebuild` replaces any cache at the path, even VW's.
+    With `trusts_pipe`, a pipe's rows are kept at the path too. Nothing can check them, so the
+    caller must set `rebuild` whenever the pipe has rows of its own.
     """
 
     def __init__(
-        self, schema: Schema, inputs: Sequence[Input], path: str | None, rebuild: bool = False
+        self,
+        schema: Schema,
+        inputs: Sequence[Input],
+        path: str | None,
+        rebuild: bool = False,
+        trusts_pipe: bool = False,
     ) -> None:
         self._schema, self._groups = schema, (schema.columns, schema.namespaces)
         self._files, self._replacing = contextlib.ExitStack(), contextlib.ExitStack()
         self._threads = schema.settings.threads or default_threads()
-        if path is not None and not (inputs and all(its.size is not None for its in inputs)):
+        are_files = bool(inputs) and all(its.size is not None for its in inputs)
+        if path is not None and not (are_files or trusts_pipe):
             log.warning(f"{path} is not used: only files can be checked against a cache")
             path = None
         self._path, self._name = path, f"the cache {printable(path or '', 400)}"
-        if path is not None and _is_among(path, inputs):
+        if path is not None and are_files and _is_among(path, inputs):
             raise UsageError(f"{self._name} is also an input; keep it outside the inputs' folder")
-        self._keys = (inputs_key(inputs), reading_key(schema)) if path is not None else ("", "")
+        self._keys = "", ""
+        if path is not None:
+            self._keys = inputs_key(inputs) if are_files else "a pipe", reading_key(schema)
         self._input_bytes = sum(its.size or 0 for its in inputs)
         self._writer: CacheWriter | None = None
         self._unwritten: set[int] = set()  # pieces that were handed out
