@@ -24,6 +24,7 @@ from streamlearn.rows import Features, Targets
 from streamlearn.settings import DECLARED, Settings, option
 
 MOST_COLUMNS = 128
+FACTOR_OPTIONS = ("field_aware", "factor_fields", "factor_bits")
 _SMALLER = "lower --factor-bits or --factors, or name fewer --factor-fields"
 
 
@@ -64,7 +65,7 @@ def gate_count(columns: int) -> int:
 def factor_bits(settings: Settings) -> int | None:
     """The setting with its default filled in. Options of factors without factors are refused."""
     if not settings.factors:
-        for name in "field_aware", "factor_fields", "factor_bits":
+        for name in FACTOR_OPTIONS:
             if getattr(settings, name):
                 raise UsageError(f"{option(name)} has a use only with factors; add --factors 4")
         return None

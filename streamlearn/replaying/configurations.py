@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamlearn.errors import DataError, UsageError, printable, suggestion
+from streamlearn.learning.factors import FACTOR_OPTIONS
 from streamlearn.replaying.spans import span_text
 from streamlearn.running.freshness import AFTER_READING
 from streamlearn.settings import DECLARED, FIXED_GROUPS, Settings, option
@@ -155,4 +156,7 @@ def combine(
             raise UsageError(f"{printable(name)}: {error}") from None
         if len(found) > _MOST:
             raise UsageError(f"that makes over {_MOST:,} configurations; try fewer values")
+    if any(its.settings.factors for its in found):  # as in --try factors=0,4 --field-aware
+        linear = dict.fromkeys(FACTOR_OPTIONS)
+        found = [its if its.settings.factors else its.changed(its.name, linear) for its in found]
     return found

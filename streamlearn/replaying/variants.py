@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from streamlearn.errors import UsageError, printable
 from streamlearn.hashing.fields import fold
+from streamlearn.learning.factors import FACTOR_OPTIONS
 from streamlearn.replaying.configurations import Configuration
 from streamlearn.replaying.figures import Figures, constant_sums, figures
 from streamlearn.replaying.pairs import MOST_FIELDS
@@ -36,7 +37,7 @@ def ablations(baseline: Outcome) -> list[Configuration]:
             "leave some out with --ignore"
         )
     bits, found = min(baseline.configuration.settings.bits, _BITS_OF_ONE_FIELD), []
-    no_factors = dict.fromkeys(("factors", "field_aware", "factor_fields", "factor_bits"))
+    no_factors = dict.fromkeys(("factors", *FACTOR_OPTIONS))
     for name in baseline.fields:
         alone = _variant(baseline, f"{name} alone", bits=bits, crosses=(), **no_factors)
         found.append(dataclasses.replace(_variant(baseline, f"without {name}"), without=name))

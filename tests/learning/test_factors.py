@@ -213,6 +213,6 @@ def test_a_checkpoint_and_a_replay_give_the_model_of_one_run(tmp_path, monkeypat
     resumable = f"train log.jsonl {flags} -o resumed.npz --checkpoint progress".split()
     run(*resumable, "--strict", status=1)
     run(*resumable)
-    run(*f"replay log.jsonl {flags} -o replayed.npz".split())
+    run(*f"replay log.jsonl {flags} --try factors=0,4 -o replayed.npz".split())  # FFM wins
     digests = {sl.load(f"{name}.npz")._model.digest() for name in ("resumed", "replayed")}
     assert digests == {_trained(**FFM)._model.digest()}
