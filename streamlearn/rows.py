@@ -35,7 +35,7 @@ REASONS = {
     BAD_LABEL: "the label is not 0/1, -1/1 or true/false (for other pairs, use --positive)",
     BAD_TARGET: f"the label is not a number within ±{limits.VALUE:.0e}",
     BAD_WEIGHT: f"the weight is not a number from 0 to {limits.WEIGHT:.0e}",
-    BAD_VALUE: "a value is not a finite number (for decimal commas in a table, use --decimal)",
+    BAD_VALUE: "a value is not a finite number (use --decimal in a table, or name=text for an id)",
     HUGE_VALUE: f"a value is beyond ±{limits.VALUE:.0e} (rescale it, or make it a category)",
     WRONG_WIDTH: "the row has too many or too few cells (quote cells that hold the delimiter)",
     UNCLOSED_QUOTE: 'a quote is not closed at the end of its cell (write " as "" inside quotes)',

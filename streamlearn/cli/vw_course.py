@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import math
-import os
 from collections.abc import Callable, Iterator
 
 from streamlearn import kinds
@@ -13,11 +12,9 @@ from streamlearn.cli.training import TrainingFiles, rescue
 from streamlearn.errors import DataError, UsageError
 from streamlearn.learning.model import DivergedError
 from streamlearn.readers.blocks import Piece
-from streamlearn.running.cached_rows import CachedRows
 from streamlearn.running.outputs import STDOUT, LineFile
-from streamlearn.vw import models, report
+from streamlearn.vw import caches, models, report
 from streamlearn.vw.flags import Flags
-from streamlearn.vw.readable import is_vw_binary
 from streamlearn.vw.run import Schedule, VwRun
 from streamlearn.vw.translation import checked
 
@@ -50,12 +47,6 @@ def _schedule(flags: Flags, passes: int) -> Schedule:
     )
 
 
-def _cache_path(flags: Flags) -> str | None:
-    if "cache" in flags and "cache_file" not in flags and flags.get("data", "-") != "-":
-        return f"{flags['data']}.cache"
-    return flags.get("cache_file")
-
-
 def _check_outputs(session: Session, flags: Flags) -> None:
     if flags.get("final_regressor") in STDOUT:
         raise UsageError("a model cannot go to stdout; name a file")
@@ -65,7 +56,7 @@ def _check_outputs(session: Session, flags: Flags) -> None:
     outputs = {name: path for name, path in paths.items() if path not in STDOUT}
     if len(outputs) < len(paths) or "audit" in flags:  # stdout may take several
         outputs["stdout"] = STDOUT[0]
-    outputs["--cache"] = _cache_path(flags)
+    outputs["--cache"] = caches.cache_path(flags)
     session.check_outputs(outputs, None)
     outputs.pop("--final_regressor", None)  # which alone may replace the model
     session.check_outputs(outputs, flags.get("initial_regressor"))
@@ -83,29 +74,29 @@ class _Course:
         names_features = bool(flags.keys() & {"audit", "invert_hash"})
         run = VwRun(models.starting_model(flags), self._schedule, names_features)
         self._run = self._session.attach(run)
-        self._cache = None if names_features else _cache_path(flags)  # a cache holds no names
+        self._cache = None if names_features else caches.cache_path(flags)  # it holds no names
         self._best = math.inf if self._schedule.holds_out else None
-        if names_features and self._passes > 1 and self._session.inputs[0].size is None:
+        self._finish_cache: Callable[[], None] = lambda: None
+        self._has_only_cache = caches.is_only_input(flags)
+        needs_file = names_features and (self._passes > 1 or self._has_only_cache)
+        if needs_file and self._session.inputs[0].size is None:
             raise UsageError("--audit and --invert_hash read the text in every pass; give -d FILE")
 
     def _rows(self, stack: contextlib.ExitStack) -> Callable[[], Iterator[Piece | None]]:
         """The way to each pass's rows."""
         session, run, path = self._session, self._run, self._cache
-        if run.auditor or (self._passes == 1 and (path is None or self._schedule.examples)):
+        reads_a_part = self._schedule.examples and not self._has_only_cache
+        if run.auditor or (self._passes == 1 and (path is None or reads_a_part)):
             return session.pieces
-        is_vws = path is not None and os.path.isfile(path) and is_vw_binary(path)
-        rebuild = is_vws or "kill_cache" in self._flags
-        rows = stack.enter_context(CachedRows(run.schema, session.inputs, path, rebuild))
+        rows = stack.enter_context(caches.cached_rows(self._flags, run.schema, session.inputs))
+        self._finish_cache = rows.finish
         if self._schedule.examples:
             rows.fill(session.pieces(), run.stop)
+            rows.finish()
         return lambda: rows.pieces(None if run.passes_done else session.pieces())
 
     def _check_rows(self) -> None:
         flags, sums = self._flags, self._run.sums[0]
-        if not sums["rows"] and "cache_file" in flags and "data" not in flags:
-            raise UsageError(
-                "a cache is read only once it is checked against its data; add -d FILE"
-            )
         if self._schedule.learns and not sums["weight"] and "initial_regressor" not in flags:
             complaint = (
                 "there was no labelled row to learn from: a line needs a label and a space, as in "
@@ -123,6 +114,7 @@ class _Course:
             if status := self._session.read(run.up_to_examples(pieces())):
                 return status
             self._check_rows()
+            self._finish_cache()
             run.end_pass()
             if "predict_only_model" in flags:
                 run.fold_penalties()
@@ -134,10 +126,10 @@ class _Course:
             loss = (sums["held_loss"] - loss_before) / weight if weight else math.inf
             misses = 0 if loss < self._best or number == 1 else misses + 1
             self._best = min(self._best, loss)
-            if misses and misses == self._patience:
-                return 0
             if not misses and number + self._patience <= self._passes:
                 models.save(run, flags)
+            if misses == self._patience:
+                return 0
         models.save(run, flags)
         return 0
 

@@ -87,7 +87,7 @@ class CachedRows:
         self._schema, self._groups = schema, (schema.columns, schema.namespaces)
         self._files, self._replacing = contextlib.ExitStack(), contextlib.ExitStack()
         self._threads = schema.settings.threads or default_threads()
-        are_files = bool(inputs) and all(its.size is not None for its in inputs)
+        self._are_files = are_files = bool(inputs) and all(its.size is not None for its in inputs)
         if path is not None and not (are_files or trusts_pipe):
             log.warning(f"{path} is not used: only files can be checked against a cache")
             path = None
@@ -112,7 +112,8 @@ class CachedRows:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._files:
             try:
-                self._finish()
+                if self._are_files:  # a pipe also ends when Ctrl-C kills its writer
+                    self.finish()
             finally:
                 with contextlib.suppress(_UnfinishedError), self._replacing:
                     raise _UnfinishedError
@@ -158,7 +159,7 @@ class CachedRows:
             if (numbers != np.arange(len(names))).any():
                 self._renumbering[group] = numbers
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         """Complete the cache, if all of the input has gone into it."""
         if self._writer is None or not self._is_exhausted or self._unwritten:
             return
@@ -174,7 +175,7 @@ class CachedRows:
 
     @property
     def cache(self) -> RowCache:
-        self._finish()
+        self.finish()
         if self._cache is None:
             raise UsageError("the rows cannot be read again, since the first pass did not end")
         return self._cache

@@ -80,6 +80,7 @@ FLAGS = {
     "save_resume": Flag("", "", "No effect: the learner's state is saved by default."),
     "random_seed": Flag("", "N", "No effect: nothing is random."),
     "onethread": Flag("", "", "No effect: results do not depend on threads."),
+    "max-bad": Flag("", "N|X%", "Not VW's: how many malformed rows may be skipped, as in train."),
     "help": Flag("h", "", "Show this message."),
 }
 _LONG_NAMES = {flag.short: name for name, flag in FLAGS.items() if flag.short}

@@ -20,6 +20,7 @@ _SETTING_OF_FLAG = {
     "keep": "keep_groups",
     "power_t": "decay_power",
     "ftrl_alpha": "learning_rate",
+    "max-bad": "max_bad",
 } | {
     name: name
     for name in (
@@ -60,7 +61,7 @@ def _in_use(flags: Flags, is_ftrl: bool, loss: str) -> Flags:
     if loss != "quantile":
         idle["quantile_tau"] = "without --loss_function quantile"
     for name in sorted(idle.keys() & flags):
-        log.warning(f"--{name} has no effect {idle[name]}, here as in VW")
+        log.warning(f"--{name} has no effect {idle[name]}")
     return {name: value for name, value in flags.items() if name not in idle}
 
 
@@ -165,6 +166,23 @@ def _keep_stored(changes: dict[str, Any], stored: Settings, is_learning: bool) -
             log.warning(f"--{name} has no effect with -i: the model keeps its own")
 
 
+def _add_to_stored(changes: dict[str, Any], stored: Settings) -> None:
+    """As in VW, these flags add to the model's, whereas crosses replace its own."""
+    for name in changes.keys() & {"ignore_groups", "keep_groups", "ignore_linear"}:
+        groups = groups_in(getattr(stored, name)) + groups_in(changes[name])
+        changes[name] = spell_groups(bytes(dict.fromkeys(groups)))
+    if "keep_groups" in changes:
+        changes["ignore_groups"] = ""
+    elif stored.keep_groups and changes.pop("ignore_groups", None):
+        log.warning("--ignore has no effect with a model that has --keep")
+    for name, flag in ("ngrams", "ngram"), ("skips", "skips"):
+        given, kept = changes.get(name, {}), dict(getattr(stored, name))
+        if any(kept.get(key, kept.get(WILDCARD, size)) != size for key, size in given.items()):
+            log.warning(f"--{flag} has no effect where the model has a size of its own")
+        if given:
+            changes[name] = kept if WILDCARD in kept else given | kept
+
+
 def adapted(model: Model, flags: Flags) -> Model:
     """The stored model under the flags. What they do not name stays as it was trained."""
     stored = model.settings
@@ -176,6 +194,7 @@ def adapted(model: Model, flags: Flags) -> Model:
     if flags.get("loss_function") == "classic":
         changes.pop("invariant_steps", None)
     _keep_stored(changes, stored, is_learning="testonly" not in flags)
+    _add_to_stored(changes, stored)
     changes |= _classic_steps(flags, stored.optimizer)
     if loss != "quantile":
         changes["quantile_tau"] = None

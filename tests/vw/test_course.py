@@ -206,3 +206,31 @@ def test_a_fatal_error_exits_non_zero_and_keeps_what_was_learned(tmp_path):
 def test_stdin_can_be_read_in_several_passes(vw):
     done = support.run("vw", "--passes", "3", "-p", "/dev/stdout", stdin=CLICKS)
     assert done.stdout == vw("--passes 3 -c -p stdout", CLICKS).stdout
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "total"),  # the totals are VW's
+    [
+        ("--ignore a", "--ignore b", 3),
+        ("--ignore a", "--keep a", 3),
+        ("--keep a", "--keep b", 5),
+        ("--keep ab", "--ignore a", 5),
+        ("--ngram a2", "--ngram b2", 9),
+        ("--ngram 2", "--ngram a1", 10),
+    ],
+)
+def test_flags_for_groups_add_to_a_stored_models(trained, given, total, vw):
+    vw(f"{trained} -f model", "1 |a p q |b r s |c t u\n")
+    assert f"total feature number = {total}\n" in vw(f"-t -i model {given}").stderr
+
+
+def test_no_patience_stops_after_the_first_pass(vw):
+    assert len(vw("--passes 3 --early_terminate 0 -p stdout -f model", CLICKS).lines) == 60
+    assert sl.load("model").rows_learned == 54
+
+
+def test_the_remedy_for_many_bad_rows_is_a_flag_here(vw):
+    with pytest.raises(sl.DataError, match="raise --max-bad"):
+        vw("-f model", CLICKS + "1 |a x:68fd1e64\n" * 200)
+    assert "skipped 200 in all" in vw("--max-bad 200 -f model").stderr
+    assert "number of examples = 60\n" in vw("-t -i model --max-bad 100%").stderr
