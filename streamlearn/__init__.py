@@ -8,10 +8,10 @@ from streamlearn.errors import DataError, ModelFileError, StreamlearnError, Usag
 if TYPE_CHECKING:
     from streamlearn import batch
     from streamlearn.classifier import StreamClassifier
-    from streamlearn.cluster.merge import merge
     from streamlearn.evaluation.metrics import Metrics
     from streamlearn.hasher import FeatureHasher
     from streamlearn.learner import Learner, load
+    from streamlearn.merging import merge
     from streamlearn.replaying.replay import replay
     from streamlearn.sketches.count_min import CountMin
     from streamlearn.sketches.minhash import BBitMinHash
@@ -43,7 +43,7 @@ _MODULE_OF = {
     "Metrics": "evaluation.metrics",
     "StreamClassifier": "classifier",
     "load": "learner",
-    "merge": "cluster.merge",
+    "merge": "merging",
     "replay": "replaying.replay",
 }
 

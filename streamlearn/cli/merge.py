@@ -16,7 +16,7 @@ def merge(files: tuple[str, ...], output: str, base: str | None) -> None:
 
     Training on a cluster merges after every round, and is more accurate than merging at the end.
     """
-    from streamlearn.cluster.merge import merge
+    from streamlearn.merging import merge
 
     if output == "-":
         raise UsageError("a model cannot go to stdout; name a file")
