@@ -53,6 +53,12 @@ def _refuse_unlike(models: Sequence[Model], names: Sequence[str]) -> None:
         raise UsageError(
             f"the models predict different labels: {listing(sorted(map(str, labels)))}"
         )
+    widths = {len(model.layout.columns) for model in models if not model.layout.has_header} - {0}
+    if len(widths) > 1:
+        raise UsageError(
+            f"the models were trained on tables without a header, of {min(widths)} and "
+            f"{max(widths)} columns, so their fields need not be the same; give the tables headers"
+        )
     heads = list(map(parts.head_of, models))
     ranges = parts.with_fields(heads[0], heads).ranges
     for head, name in zip(heads, names, strict=True):

@@ -7,15 +7,14 @@ from typing import Any, cast
 import numpy as np
 
 from streamlearn.cluster import tasks
-from streamlearn.cluster.shards import Shard
-from streamlearn.cluster.tasks import Report
-from streamlearn.readers.inputs import Input
+from streamlearn.cluster.tasks import UNKNOWN_LINE, Report
 from streamlearn.running.outputs import PredictionFile, RejectFile
 from streamlearn.running.scan import Pass
 
 log = logging.getLogger("streamlearn")
 
 _BAD_ROWS_SHOWN = 10
+_LINE = re.compile(r"(?<=, line )\d{16}\b")
 
 
 def output_kind(sink: object) -> str:
@@ -25,19 +24,17 @@ def output_kind(sink: object) -> str:
 
 
 class Collector:
-    def __init__(self, run: Pass, inputs: list[Input]) -> None:
-        self._run, self._inputs = run, inputs
+    def __init__(self, run: Pass) -> None:
+        self._run = run
         self._said: set[str] = set()
         self._bad_rows_shown = run.bad_rows.total
 
-    def _lines_before(self, shard: Shard) -> int:
-        return self._run.position.line - 1 if shard.start.offset else 0
+    def _true_line(self, line: int) -> int:
+        """Of the shard that starts where the run stands."""
+        return line if line < UNKNOWN_LINE else line - UNKNOWN_LINE + self._run.position.line
 
-    def _renumbered(self, message: str, shard: Shard) -> str:
-        """A shard that starts within a text has counted its lines from 1."""
-        name, lines = re.escape(self._inputs[shard.start.input].name), self._lines_before(shard)
-        place = rf"^((?:skipped )?{name}, line )(\d+)"
-        return re.sub(place, lambda found: f"{found[1]}{int(found[2]) + lines}", message)
+    def _renumbered(self, message: str) -> str:
+        return _LINE.sub(lambda found: str(self._true_line(int(found[0]))), message, 1)
 
     def _say(self, level: int, message: str) -> None:
         """Every shard of a file has the same to say of its header."""
@@ -68,19 +65,14 @@ class Collector:
             schema.namespaces.number(name)
 
     def add(self, report: Report) -> None:
-        run, shard = self._run, report.shard
+        run = self._run
         for level, message in report.notes:
-            self._say(level, self._renumbered(message, shard))
+            self._say(level, self._renumbered(message))
         self._write(report)
-        run.tally.merge(report.counts)
-        run.bad_rows.merge(report.counts)
+        run.tally.merge(report.tally)
+        run.bad_rows.merge(report.bad_rows)
         if report.failure:
             kind, message = report.failure
-            raise kind(self._renumbered(message, shard))
+            raise kind(self._renumbered(message))
         self._meet_fields(report)
-        is_same_input = shard.start.input == shard.end.input
-        run.position = shard.end._replace(
-            line=report.line + self._lines_before(shard) * is_same_input
-        )
-        if isinstance(run.schema.settings.max_bad, int):  # no one shard need have reached it
-            run.bad_rows.check_whole()
+        run.position = report.shard.end._replace(line=self._true_line(report.line))

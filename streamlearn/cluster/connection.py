@@ -7,10 +7,12 @@ import dataclasses
 import logging
 import os
 import pkgutil
+import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from streamlearn import __version__
@@ -156,7 +158,8 @@ def _client(spread: Spread, stack: contextlib.ExitStack) -> Any:
     address = spread.cluster
     if spread.workers:
         stack.enter_context(dask.config.set(_LOCAL_CONFIGURATION))
-        address = stack.enter_context(local_cluster(spread.workers))
+        with _signals_held():
+            address = stack.enter_context(local_cluster(spread.workers))
     try:
         if isinstance(address, str):
             asyncio.run(_greet(address))
@@ -173,6 +176,20 @@ def _client(spread: Spread, stack: contextlib.ExitStack) -> Any:
     return client
 
 
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """A terminal signals the whole process group, but workers must stay to hand the model back.
+
+    The threads and processes that start here inherit the mask, and keep it.
+    """
+    resource_tracker.ensure_running()  # whose start would clear the mask
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def local_cluster(workers: int) -> Any:
     """Processes of one thread each. Dask would open its dashboards on every interface."""
     return distributed.LocalCluster(
@@ -185,7 +202,6 @@ def local_cluster(workers: int) -> Any:
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,
         silence_logs=logging.CRITICAL,
-        preload=["streamlearn.cluster.worker"],
     )
 
 

@@ -69,7 +69,7 @@ class ClusterRun(Run):
             if self.schema.purpose is Purpose.TRAIN:
                 self._train(cluster, cutter, HeldModel(cluster, job, head, held))
                 return True
-            collector, shards = Collector(self, self.inputs), cutter.evenly(2 * cluster.shards)
+            collector, shards = Collector(self), cutter.evenly(2 * cluster.shards)
             for (report,) in cluster.in_order(tasks.run_shard, (job, head, held), shards):
                 collector.add(report)
                 self._pause()
@@ -86,16 +86,15 @@ class ClusterRun(Run):
             parts.install(self.model, held.head, cluster.gather(held.parts, _GRACE_SECONDS))
             self.is_consistent = was_consistent
 
-        collector = Collector(self, self.inputs)
+        collector = Collector(self)
         held.start_round(plan())
         try:
             while held.shards:
                 reports, self.is_consistent = held.reports(), False
-                if not any(report.failure for report in reports):
-                    held.merge(reports)
                 for report in reports:
                     collector.add(report)
                     self.order.merge(report.order)
+                held.merge(reports)
                 self.rounds.append(len(reports))
                 self.is_consistent = True
                 held.start_round(plan())  # which runs while the model is saved
@@ -118,7 +117,7 @@ class ClusterCount(Pass):
 
     def read(self, pieces: Iterator[Piece | None], in_this_thread: bool = False) -> bool:
         cutter = Cutter(self._inputs, self.schema, self.position)
-        collector, sketches = Collector(self, self._inputs), self._counts.sketches
+        collector, sketches = Collector(self), self._counts.sketches
         with contextlib.suppress(Stopped), connect(self._spread, self.stop) as cluster:
             given = ((f.name, getattr(self.schema, f.name)) for f in dataclasses.fields(Schema))
             schema = {name: value for name, value in given if name != "scratch"}

@@ -7,12 +7,13 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from streamlearn import limits
+from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, StreamlearnError, UsageError
+from streamlearn.readers.blocks import Block
 from streamlearn.readers.files import is_parquet
 from streamlearn.readers.inputs import Input
+from streamlearn.readers.records import Dialect, Records, split_records
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.streams import ObjectStream, Stream, decompressed, without_waiting
 from streamlearn.readers.text import find_shape
@@ -21,6 +22,7 @@ from streamlearn.rows import Position
 LEAST_ROWS, MOST_ROWS = 1 << 10, 1 << 22  # of a shard, where the input can be cut
 _SAMPLE_BYTES, _SAMPLE_INPUTS = 1 << 20, 8
 _OPENING, _CLOSING = 1 / 16, 1 / 32  # shares of the rows that one shard learns alone
+_SETTLED_ROWS = 1 << 21  # after which a few shards can go further apart
 
 
 class Shard(NamedTuple):
@@ -45,15 +47,17 @@ def _near_group_end(ends: list[int], wanted: int, start: int) -> int:
     return nearest if 2 * abs(nearest - wanted) <= wanted - start else wanted
 
 
-def _has_open_quote(lines: bytes) -> bool:
+def _may_span_lines(lines: bytes, dialect: Dialect) -> bool:
+    """Whether any of the lines, taken for the start of a record, does not hold all of it."""
     if b'"' not in lines:
         return False
-    data = np.frombuffer(lines, np.uint8)
-    quotes_before = np.searchsorted(np.flatnonzero(data == ord('"')), np.flatnonzero(data == 10))
-    return bool((np.diff(quotes_before) % 2).any())
+    scratch = Scratch()
+    block, records = Block.of(lines, "", Position(), scratch), Records.reserve(scratch, len(lines))
+    split_records(block.data, block.size, False, block.spill, dialect, records)
+    return bool(records.size[0] != block.lines)
 
 
-def _next_line(input: Input, has_quoting: bool, wanted: int, start: int) -> int:
+def _next_line(input: Input, dialect: Dialect | None, wanted: int, start: int) -> int:
     """The start of a line. In a table, no quote that could reach so far may have been left open."""
     size, step = input.size or 0, max(wanted - start, limits.QUOTED_RECORD_BYTES)
     with input.open() as file:
@@ -62,10 +66,11 @@ def _next_line(input: Input, has_quoting: bool, wanted: int, start: int) -> int:
             while (more := file.read(1 << 14)) and b"\n" not in more:
                 wanted += len(more)
             wanted += more.find(b"\n") + 1
-            reach = max(wanted - limits.QUOTED_RECORD_BYTES - 1, start)
-            file.seek(reach)
-            lines = b"\n" * (reach == start) + file.read((wanted - reach) * has_quoting)
-            if not _has_open_quote(lines):
+            if dialect is None or wanted >= size:
+                return wanted
+            reach = file.seek(max(wanted - limits.QUOTED_RECORD_BYTES - 1, start))
+            lines = file.read(wanted - reach)
+            if not _may_span_lines(lines[lines.find(b"\n") + 1 if reach > start else 0 :], dialect):
                 return wanted
             wanted += step
     return size
@@ -96,12 +101,13 @@ def _extent(input: Input, schema: Schema) -> _Extent:
             )
         if stream is not raw or schema.settings.encoding:
             return _Extent(size, size * _lines_a_byte(stream))
-        format = without_waiting(find_shape(stream, schema))[0].format
+        shape = without_waiting(find_shape(stream, schema))[0]
         file.seek(0)
         rows = size * _lines_a_byte(ObjectStream(input.name, file))
-        if format in ("carriage returns", "empty"):
+        if shape.format in ("carriage returns", "empty"):
             return _Extent(size, rows)
-        return _Extent(size, rows, functools.partial(_next_line, input, format == "csv"))
+        dialect = Dialect(ord(shape.delimiter), shape.width) if shape.format == "csv" else None
+        return _Extent(size, rows, functools.partial(_next_line, input, dialect))
     return _Extent(size, size / 100)
 
 
@@ -166,9 +172,9 @@ class Cutter:
             yield self.take(rows)[0]
 
 
-def safe_growth(shards: int) -> float:
+def safe_growth(shards: int, learned: int) -> float:
     """A round's rows over those learned before it, up to which merging loses next to nothing."""
-    return max(0.4 / shards, 0.04)
+    return max(0.4 / shards, 0.04, 2 / shards**2 if learned >= _SETTLED_ROWS else 0)
 
 
 def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | None) -> list[Shard]:
@@ -186,7 +192,9 @@ def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | N
         return [cutter.take(max(opening - learned, LEAST_ROWS))[0]]
     for count in range(most_shards, 1, -1):
         rows = min(
-            (growth or safe_growth(count)) * learned, left * 2 / 3, count * max(MOST_ROWS, least)
+            (growth or safe_growth(count, learned)) * learned,
+            left * 2 / 3,
+            count * max(MOST_ROWS, least),
         )
         if rows >= count * least:
             shards: list[Shard] = []

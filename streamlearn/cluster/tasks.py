@@ -17,13 +17,14 @@ from streamlearn.cluster.shards import Shard
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, StreamlearnError, UsageError
+from streamlearn.evaluation.bad_rows import ShardBadRows
 from streamlearn.explaining.column_counts import ColumnCounts
 from streamlearn.layout import Layout
 from streamlearn.learning.encoder import Chunk
 from streamlearn.readers.files import read_files
 from streamlearn.readers.inputs import Input
 from streamlearn.readers.schema import Purpose, Schema
-from streamlearn.rows import Batch
+from streamlearn.rows import Batch, Position
 from streamlearn.running.formatting import prediction_lines
 from streamlearn.running.run import Run, schema_for
 from streamlearn.running.scan import Pass, Scan
@@ -33,6 +34,8 @@ Note = tuple[int, str]  # a level and a message, for the client to log
 
 # What a shard can keep of each row.
 PREDICTIONS, LINES, REJECTS = "predictions", "lines", "rejects"
+# A shard that starts within a text counts its lines from here, and the client corrects them.
+UNKNOWN_LINE = 10**15
 
 log = logging.getLogger("streamlearn")
 _scratch, _filters_lock = Scratch(), threading.Lock()
@@ -53,11 +56,12 @@ class Report:
     shard: Shard
     notes: list[Note]
     failure: tuple[type[StreamlearnError], str] | None
-    counts: dict[str, Array]  # the state of its tally and its bad rows
+    tally: dict[str, Array]
+    bad_rows: ShardBadRows
     loss_and_weight: tuple[float, float]
     fields: tuple[list[str], list[str]]  # the columns and the namespaces that it met
     layout: Layout
-    line: int  # at its end, counting from its start or from that of its last input
+    line: int  # at its end
     outputs: dict[str, Any] = field(default_factory=dict)
     head: Head | None = None
     order: Any = None  # the state of its OrderWatch
@@ -101,19 +105,20 @@ def unseen_input(inputs: Sequence[Input]) -> str | None:
 
 def read_shard(run: Pass, inputs: list[Input], shard: Shard) -> Report:
     failure = None
-    run.position = shard.start
+    run.position = shard.start._replace(line=UNKNOWN_LINE if shard.start.offset else 1)
+    run.bad_rows = bad_rows = ShardBadRows(run.schema.settings, shard.start == Position())
     with noting() as notes:
         try:
             if complaint := unseen_input(inputs[shard.start.input : shard.end.input + 1]):
                 raise DataError(f"a worker {complaint}; inputs must not change during a run")
-            run.read(read_files(inputs, run.schema, *shard), in_this_thread=True)
+            run.read(read_files(inputs, run.schema, run.position, shard.end), in_this_thread=True)
         except StreamlearnError as error:
             failure = UsageError if isinstance(error, UsageError) else DataError, str(error)
-    schema, counts = run.schema, run.tally.state() | run.bad_rows.state()
+    schema, tally = run.schema, run.tally.state()
     fields = schema.columns.names, schema.namespaces.names
     line = run.position.line if run.position.input == shard.end.input else 1
     sums = run.tally.loss_and_weight
-    return Report(shard, notes, failure, counts, sums, fields, schema.layout, line)
+    return Report(shard, notes, failure, tally, bad_rows, sums, fields, schema.layout, line)
 
 
 class _ShardRun(Run):

@@ -23,6 +23,8 @@ def complaint(batch: Batch, row: int) -> str:
 
 
 class BadRows:
+    _rows_before = 0  # taken to be good
+
     def __init__(self, settings: Settings) -> None:
         self._strict, self._max_bad = settings.strict, settings.max_bad
         self._counts = np.zeros(max(REASONS) + 1, np.int64)
@@ -47,8 +49,12 @@ class BadRows:
         if isinstance(self._max_bad, int):
             return self.total + ordinals > self._max_bad, in_window
         share = _SHARE if self._max_bad is None else self._max_bad
-        allowed = np.maximum(share * np.minimum(numbers, _WINDOW), _ALWAYS_TOLERATED * (share > 0))
-        return in_window > allowed, in_window
+        rows = np.minimum(self._rows_before + numbers, _WINDOW)
+        return in_window > np.maximum(share * rows, _ALWAYS_TOLERATED * (share > 0)), in_window
+
+    def _note(self, numbers: Array) -> None:
+        recent = np.concatenate([self._recent, numbers])
+        self._recent = recent[recent > self._seen[0] - _WINDOW]
 
     def review(self, batch: Batch, start: int, end: int) -> tuple[int, DataError | None]:
         """Count the rows from `start` to `end`. Returns where the run must stop, and why."""
@@ -74,8 +80,7 @@ class BadRows:
             for row in bad[: max(_SHOWN - self.total, 0)].tolist():
                 log.warning(f"skipped {complaint(batch, row)}")
             self._counts += np.bincount(faults[bad], minlength=len(self._counts))
-            recent = np.concatenate([self._recent, numbers[: len(bad)]])
-            self._recent = recent[recent > self._seen[0] - _WINDOW]
+            self._note(numbers[: len(bad)])
         self._seen += end - start
         return end, failure
 
@@ -95,9 +100,30 @@ class BadRows:
         self._counts[: len(state["bad_counts"])] = state["bad_counts"]
         self._seen[:], self._recent = state["bad_seen"], state["bad_recent"]
 
-    def merge(self, state: dict[str, Array]) -> None:
-        """Add the counts of another's `state`, whose rows come next."""
-        recent = np.concatenate([self._recent, state["bad_recent"] + self._seen[0]])
-        self._counts += state["bad_counts"]
-        self._seen += state["bad_seen"]
-        self._recent = recent[recent > self._seen[0] - _WINDOW]
+    def merge(self, shard: "ShardBadRows") -> None:
+        """Count the rows of a shard that comes next, and stop if one pass over both would have."""
+        numbers = np.concatenate(shard.numbers) + self._seen[0]
+        too_many, in_window = self._too_many(numbers)
+        self._counts += shard._counts
+        self._seen += shard._seen
+        self._note(numbers)
+        if too_many.any():
+            k = int(too_many.argmax())
+            raise DataError(
+                f"row {numbers[k]:,} of the input makes {in_window[k]:,} bad rows in the last "
+                f"{min(numbers[k], _WINDOW):,}, most often because {next(iter(self.by_reason()))}. "
+                "Mend the input, or raise --max-bad."
+            )
+
+
+class ShardBadRows(BadRows):
+    """Unless the shard is the first, it stops only where it would after any number of good rows."""
+
+    def __init__(self, settings: Settings, is_first: bool) -> None:
+        super().__init__(settings)
+        self._rows_before = 0 if is_first else _WINDOW
+        self.numbers = [np.zeros(0, np.int64)]
+
+    def _note(self, numbers: Array) -> None:
+        super()._note(numbers)
+        self.numbers.append(numbers)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 
 import distributed
 import numpy as np
@@ -98,6 +99,18 @@ def test_an_interrupted_run_continues_to_the_same_model(client, logs, tmp_path):
     assert "progressive within a shard" in done.stdout
     assert len(np.loadtxt(tmp_path / "p.txt")) == 60_000
     assert sl.load(tmp_path / "m.npz")._model.digest() == expected._model.digest()
+
+
+def test_ctrl_c_while_workers_start_ends_them_quietly(logs):
+    command = [*support.COMMAND, "train", str(logs / "log.csv"), "--workers", "2"]
+    options = {"env": support.ENVIRONMENT, "stderr": subprocess.PIPE, "start_new_session": True}
+    with psutil.Popen(command, **options) as run:
+        while run.poll() is None and len(children := run.children()) < 3:
+            time.sleep(0.01)
+        os.killpg(run.pid, signal.SIGINT)
+        assert b"Traceback" not in run.stderr.read()
+        assert run.wait() == 130
+    assert sum(child.is_running() for child in children) <= 1  # multiprocessing's tracker
 
 
 def test_a_mismatch_or_an_unseen_path_is_named(client, monkeypatch, tmp_path):

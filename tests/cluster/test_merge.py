@@ -69,6 +69,13 @@ def test_unlike_things_are_refused():
             sl.merge(*items)
 
 
+def test_tables_without_a_header_must_be_equally_wide(tmp_path):
+    for name, row in ("a", "x,y"), ("b", "y"):
+        (tmp_path / f"{name}.csv").write_text(f"1,{row}\n0,{row}\n" * 20)
+    with pytest.raises(sl.UsageError, match="of 2 and 3 columns"):
+        sl.merge(trained(tmp_path / "a.csv"), trained(tmp_path / "b.csv"))
+
+
 def test_the_command_merges_sketches_and_models(tmp_path):
     for name, keys in ("a", "xxy"), ("b", "xz"):
         (sketch := sl.CountMin(100, 3)).update(list(keys))

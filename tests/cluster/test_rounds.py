@@ -123,6 +123,27 @@ def test_limits_on_bad_rows_hold_for_the_whole_input(spoiled):
         learn(sl.Learner(bits=10, max_bad=9), spoiled, 3, growth=1)
 
 
+def test_a_file_given_twice_keeps_its_line_numbers(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("streamlearn"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("streamlearn"), "propagate", False)
+    (tmp_path / "a.csv").write_text("click,a\noops\n" + "1,x\n0,y\n" * 300)
+    learn(sl.Learner(bits=10), [tmp_path / "a.csv"] * 5, 2)
+    assert ["a.csv, line 2:" in m for m in caplog.messages if "skipped" in m] == [True] * 5
+
+
+def test_the_share_of_bad_rows_is_judged_as_on_one_machine(tmp_path):
+    def with_bad(rows, bad):
+        lines = ("oops\n" if k in bad else f"{k % 2},x\n" for k in range(rows))
+        (tmp_path / "a.csv").write_text("click,a\n" + "".join(lines))
+        return tmp_path / "a.csv"
+
+    burst = with_bad(40_000, range(30_000, 30_290))
+    assert learn(sl.Learner(bits=4), burst, 2).metrics().skipped == 290
+    with pytest.raises(sl.DataError, match="101 bad rows in the last 2,001"):
+        learn(model := sl.Learner(bits=4), with_bad(4000, range(0, 4000, 20)), 2)
+    assert model.rows_learned < 2000
+
+
 def test_what_cannot_be_sharded_is_refused_by_name(logs):
     for settings, name in ({"passes": 2}, "--passes"), ({"optimizer": "sgd", "l2": 0.1}, "--l2"):
         with pytest.raises(sl.UsageError, match=name):

@@ -75,6 +75,14 @@ def test_no_cut_falls_inside_a_quoted_cell(tmp_path, first_quoted):
     assert (len(sizes) > 3) == (first_quoted > 0)
 
 
+@pytest.mark.parametrize(("cell", "is_cut"), [('"first\nsecond"', False), ("plain", True)])
+def test_inch_marks_neither_hide_an_open_quote_nor_pass_for_one(tmp_path, cell, is_cut):
+    last = '7" hose' if not is_cut else "hose"
+    (tmp_path / "a.csv").write_text("click,a,b,c\n" + f'1,5" pipe,{cell},{last}\n' * 900)
+    sizes = check_shards([tmp_path / "a.csv"], 7)
+    assert (sum(sizes), len(sizes) > 1) == (900, is_cut)
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_titles_marks_and_line_ends_survive_cutting(tmp_path, end):
     lines = ["\ufeffAn export", "click,a", *(f"{k % 2},v{k}" for k in range(500))]
@@ -87,7 +95,7 @@ def test_rounds_grow_with_the_rows_learned_and_end_in_one_shard(logs):
     learned, counts = 0, []
     while shards := next_round(cutter, learned, 4, None):
         reached = 6000 if shards[-1].end.input else shards[-1].end.offset
-        assert len(shards) == 1 or reached - learned <= safe_growth(len(shards)) * learned
+        assert len(shards) == 1 or reached - learned <= safe_growth(len(shards), 0) * learned
         learned, counts = reached, [*counts, len(shards)]
     assert (learned, counts[0], max(counts), counts[-1]) == (6000, 1, 4, 1)
 
