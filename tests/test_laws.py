@@ -120,11 +120,11 @@ def test_a_bad_row_raises_when_it_is_the_only_one():
 @pytest.mark.parametrize(
     ("name", "ignore", "target"),
     [
-        ("clicks/criteo.tsv.gz", (), 0.4835),
-        ("clicks/avazu.csv.gz", "id", 0.4180),
-        ("clicks/open-bandit.csv.gz", "timestamp,propensity_score", 0.0295),
-        ("a9a.libsvm.gz", (), 0.3325),
-        ("text/rcv1.vw.gz", (), 0.4290),
+        ("clicks/criteo.tsv.gz", (), 0.4832),
+        ("clicks/avazu.csv.gz", "id", 0.4153),
+        ("clicks/open-bandit.csv.gz", "timestamp,propensity_score", 0.0279),
+        ("a9a.libsvm.gz", (), 0.3322),
+        ("text/rcv1.vw.gz", (), 0.3548),
     ],
 )
 def test_the_default_needs_no_tuning_on_public_logs(name, ignore, target):
@@ -133,7 +133,10 @@ def test_the_default_needs_no_tuning_on_public_logs(name, ignore, target):
     assert metrics.log_loss <= target
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/sketches.md"])
+PAGES = "cluster", "generator", "library", "passes", "sketches"  # batch and replay test their own
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
 def test_the_python_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(

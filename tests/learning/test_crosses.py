@@ -67,6 +67,7 @@ def test_crosses_equal_features_made_by_hand(crosses, space):
 
 def test_a_cross_learns_what_no_linear_model_can():
     rows = [{"Site": a, "ad": b, "click": a != b} for a in "xy" for b in "xy"] * 200
+    np.random.default_rng(0).shuffle(rows)
     assert sl.Learner(bits=12).learn(rows).log_loss > 0.65
     assert sl.Learner(bits=12, crosses="site:AD").learn(rows).log_loss < 0.1
 
