@@ -10,7 +10,7 @@ from scipy import sparse
 
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, UsageError, listing, printable
-from streamlearn.hashing.fields import fold
+from streamlearn.fields import fold
 from streamlearn.hashing.sorting import sorted_rows
 from streamlearn.hashing.spaces import Space
 from streamlearn.layout import Layout

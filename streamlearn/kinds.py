@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from streamlearn.hashing.groups import groups_in, spell_groups
+from streamlearn.vw_groups import groups_in, spell_groups
 
 WILDCARD = "*"
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamlearn.archives.archive import FilePath
 from streamlearn.cluster.spread import Spread, spread_of
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
@@ -22,7 +23,6 @@ from streamlearn.running.training import run_for
 from streamlearn.serving.server import Server, check_weights_allowed
 from streamlearn.settings import INPUT, PASSES, RUN, Settings
 from streamlearn.storage import model_file
-from streamlearn.storage.archive import FilePath
 
 
 class Learner:

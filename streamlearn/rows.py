@@ -9,7 +9,7 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.hashing.fields import Fields
+from streamlearn.fields import Fields
 
 # Why a row is bad; 0 means that it is good.
 (

@@ -133,7 +133,7 @@ def test_the_default_needs_no_tuning_on_public_logs(name, ignore, target):
     assert metrics.log_loss <= target
 
 
-PAGES = "cluster", "generator", "library", "passes", "sketches"  # batch and replay test their own
+PAGES = "cluster", "library", "passes", "sketches"  # batch and replay test their own
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])

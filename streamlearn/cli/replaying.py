@@ -70,7 +70,7 @@ def run_replay(
     plan = request.plan(compared)
     _check_outputs(session, compared, request, config)
     if spread is not None:
-        from streamlearn.cluster.replays import cluster_runner
+        from streamlearn.replaying.on_cluster import cluster_runner
 
         with cluster_runner(spread, session.inputs) as run:
             return compare(compared, request, plan, run)

@@ -20,7 +20,7 @@ from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.optimizers import bayes
-from streamlearn.learning.optimizers.beliefs import EVIDENCE, SIZE
+from streamlearn.learning.optimizers.beliefs import EVIDENCE, SIZE, after_growth
 from streamlearn.learning.optimizers.contract import State
 from streamlearn.settings import Settings
 
@@ -90,10 +90,10 @@ def _stable_stiffness(round: Round, growth: float) -> float:
 def _at_size(rows: Array, sizes: Array, is_intercept: Array) -> Array:
     """Rows of bayes as they would be had their S grown to `sizes`."""
     grows = np.flatnonzero((rows[:, SIZE] < sizes) & (rows[:, SIZE] > 0) & ~is_intercept)
-    rows, squared = rows.copy(), (sizes[grows] / rows[grows, SIZE]).astype(np.float64) ** 2
-    evidence = rows[grows, EVIDENCE]
-    rows[grows] *= ((1 + evidence) / (squared + evidence))[:, None]
-    rows[grows, EVIDENCE] = evidence / squared
+    rows, growth = rows.copy(), (sizes[grows] / rows[grows, SIZE]).astype(np.float64)
+    factors, evidence = after_growth(rows[grows, EVIDENCE], growth)
+    rows[grows] *= factors[:, None]
+    rows[grows, EVIDENCE] = evidence
     np.copyto(rows[:, SIZE], sizes, where=~is_intercept)
     return rows
 

@@ -8,7 +8,7 @@ import numpy as np
 from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
 from streamlearn.explaining.names import find_texts
-from streamlearn.hashing.fields import IGNORED
+from streamlearn.fields import IGNORED
 from streamlearn.rows import Batch
 from streamlearn.sketches.count_min import CountMin
 

@@ -9,12 +9,12 @@ from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.explaining.names import find_texts, name_of
 from streamlearn.explaining.pairs import largest_pairs
-from streamlearn.hashing.groups import CONSTANT_FIELD
 from streamlearn.hashing.spaces import CROSS, minhash_range_bits
 from streamlearn.learning import linear
 from streamlearn.learning.encoder import Chunk
 from streamlearn.learning.model import Model
 from streamlearn.rows import Batch
+from streamlearn.vw_groups import CONSTANT_FIELD
 
 _USUAL_PAIRS, _MOST_PAIRS = 100, 1000  # named in a row: without `top`, and with it
 

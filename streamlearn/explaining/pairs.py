@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, inline, int64, kernel
-from streamlearn.hashing.fields import Fields
+from streamlearn.fields import Fields
 from streamlearn.learning.factor_terms import (
     HEADER,
     FactorTable,

@@ -15,7 +15,7 @@ from streamlearn.compiled import Array, float32, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
 from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.hashing.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
+from streamlearn.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
 from streamlearn.hashing.instants import NOT_AN_INSTANT, hash_instant, scan_instant
 from streamlearn.hashing.murmur import load_spans, murmur, murmur_of_code, murmur_one
 from streamlearn.hashing.numbers import (

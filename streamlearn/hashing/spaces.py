@@ -14,7 +14,7 @@ from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.lanes import view
 from streamlearn.compiled.memory import load, store
 from streamlearn.errors import UsageError
-from streamlearn.hashing.fields import IGNORED, Fields
+from streamlearn.fields import IGNORED, Fields
 from streamlearn.rows import Features
 from streamlearn.settings import WILDCARD, Settings
 

@@ -17,7 +17,7 @@ from streamlearn.compiled.lanes import splat
 from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError
-from streamlearn.hashing.fields import IGNORED, Fields
+from streamlearn.fields import IGNORED, Fields
 from streamlearn.hashing.murmur import avalanche
 from streamlearn.hashing.spaces import CROSS
 from streamlearn.rows import HUGE_VALUE, TOO_MANY_CROSSES, Features

@@ -13,8 +13,7 @@ from streamlearn.compiled.lanes import bits, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError
-from streamlearn.hashing.fields import Fields
-from streamlearn.hashing.groups import CONSTANT_FIELD, group_of, groups_in
+from streamlearn.fields import Fields
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.hashing.spaces import SlotMap, Space, silence
 from streamlearn.learning.admission import Admission, find_stand_ins
@@ -24,6 +23,7 @@ from streamlearn.learning.interactions import Interactor
 from streamlearn.learning.minhashing import MinHasher
 from streamlearn.rows import Batch, Features
 from streamlearn.settings import DECLARED, VW_FEATURES, WILDCARD, Settings, option
+from streamlearn.vw_groups import CONSTANT_FIELD, group_of, groups_in
 
 _NATIVE_ONLY = ("crosses", "per", "minhash", "min_count", "hash_space")
 

@@ -13,7 +13,7 @@ import numpy as np
 from streamlearn.compiled import Array, tables
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError, printable
-from streamlearn.hashing.fields import Fields
+from streamlearn.fields import Fields
 from streamlearn.learning import factor_steps, factor_terms
 from streamlearn.learning.factor_owners import BUCKET, COUNTS, HOMES, WAYS
 from streamlearn.learning.factor_steps import FACTOR_LOSSES, FactorRule

@@ -16,11 +16,11 @@ from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError
-from streamlearn.hashing.fields import TEXT, Fields
-from streamlearn.hashing.groups import CONSTANT_FIELD, CONSTANT_HASH, group_of, groups_in
+from streamlearn.fields import TEXT, Fields
 from streamlearn.learning.crosses import ENTRIES_A_CHUNK, NO_PARENTS
 from streamlearn.rows import TOO_MANY_CROSSES, Features
 from streamlearn.settings import WILDCARD, Settings
+from streamlearn.vw_groups import CONSTANT_FIELD, CONSTANT_HASH, group_of, groups_in
 
 _MULTIPLIER = 27_942_141
 _MOST_SHAPES = 10_000

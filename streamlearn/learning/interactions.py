@@ -8,10 +8,10 @@ import numpy as np
 
 from streamlearn import limits
 from streamlearn.errors import UsageError
-from streamlearn.hashing.fields import Fields
-from streamlearn.hashing.groups import CONSTANT_FIELD, group_of, groups_in, spell_groups
+from streamlearn.fields import Fields
 from streamlearn.learning.crosses import Crosser, plan_of
 from streamlearn.settings import Settings
+from streamlearn.vw_groups import CONSTANT_FIELD, group_of, groups_in, spell_groups
 
 _ANY = ord(":")
 

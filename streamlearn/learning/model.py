@@ -10,7 +10,7 @@ import numpy as np
 from streamlearn.compiled import Array, tables
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, UsageError, printable
-from streamlearn.hashing.fields import fold
+from streamlearn.fields import fold
 from streamlearn.hashing.spaces import Space
 from streamlearn.layout import Layout
 from streamlearn.learning import linear, optimizers

@@ -12,8 +12,8 @@ import pyarrow as pa
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, printable
+from streamlearn.fields import NUMERIC, ROLE_IN_LIST, TEXT
 from streamlearn.hashing.cells import LIST
-from streamlearn.hashing.fields import NUMERIC, ROLE_IN_LIST, TEXT
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.readers.arrow_cells import Describer
 from streamlearn.readers.arrow_values import (

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
+from streamlearn.fields import CATEGORICAL, CELL_RULE, NUMERIC
 from streamlearn.hashing.cells import Cells, Described, describe_cells
-from streamlearn.hashing.fields import CATEGORICAL, CELL_RULE, NUMERIC
 from streamlearn.hashing.numbers import POINT
 from streamlearn.readers.arrow_values import (
     TICKS_PER_SECOND,

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn import fields as roles
 from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import convert, splat
 from streamlearn.compiled.memory import load, store
-from streamlearn.hashing import fields as roles
 from streamlearn.hashing.cells import Cells, hash_rows
 from streamlearn.hashing.numbers import POINT
 from streamlearn.hashing.repeats import merge_repeats

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamlearn.compiled import Array, helper, inline
 from streamlearn.compiled.memory import load_word
-from streamlearn.hashing.fields import IGNORED, Fields
+from streamlearn.fields import IGNORED, Fields
 
 T = TypeVar("T")
 

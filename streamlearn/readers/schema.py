@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from streamlearn import fields as roles
 from streamlearn import limits
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, UsageError, listing, printable, suggestion
-from streamlearn.hashing import fields as roles
-from streamlearn.hashing.fields import Fields, fold
+from streamlearn.fields import Fields, fold
 from streamlearn.layout import Layout
 from streamlearn.settings import WILDCARD, Settings, option
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from streamlearn.errors import DataError
-from streamlearn.hashing.fields import fold
+from streamlearn.fields import fold
 from streamlearn.readers.schema import LABEL_NAMES, Purpose, Schema
 
 SAMPLE_LINES = 30

@@ -7,7 +7,7 @@ from collections.abc import Generator
 
 from streamlearn import limits
 from streamlearn.errors import DataError, printable
-from streamlearn.hashing.fields import CELL_RULE
+from streamlearn.fields import CELL_RULE
 from streamlearn.readers.blocks import Parser, Piece, long_line, read_blocks
 from streamlearn.readers.schema import ColumnPlan, Purpose, Schema
 from streamlearn.readers.sniffing import SAMPLE_LINES, Shape, sniff

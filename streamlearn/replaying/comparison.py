@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from streamlearn.archives.atomic import replacing
 from streamlearn.errors import DataError, UsageError, printable, whole_number
 from streamlearn.replaying import ranking, tables, variants
 from streamlearn.replaying.configurations import Configuration
@@ -21,7 +22,6 @@ from streamlearn.replaying.schedule import Schedule
 from streamlearn.replaying.spans import parse_bytes, parse_span, span_text
 from streamlearn.replaying.times import TimeFormat
 from streamlearn.settings import DECLARED, VW_COMMAND, option
-from streamlearn.storage.atomic import replacing
 
 log = logging.getLogger("streamlearn")
 

@@ -69,8 +69,8 @@ def replay(
     read += (its.path for its in inputs if its.path and not its.filesystem)
     _check_outputs(request, compared, read)
     if spread := spread_of(client, shards):
-        from streamlearn.cluster.replays import cluster_runner
         from streamlearn.cluster.runs import file_inputs
+        from streamlearn.replaying.on_cluster import cluster_runner
 
         with cluster_runner(spread, file_inputs(data, y, filesystem)) as run:
             result = compare(compared, request, plan, run)

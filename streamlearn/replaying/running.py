@@ -5,10 +5,11 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 
+from streamlearn.archives.atomic import replacing
 from streamlearn.compiled import tables
 from streamlearn.errors import UsageError, printable
 from streamlearn.explaining.load import crowding
-from streamlearn.hashing.fields import fold
+from streamlearn.fields import fold
 from streamlearn.layout import Layout
 from streamlearn.learning.model import Model
 from streamlearn.readers.schema import Purpose, Schema
@@ -21,7 +22,6 @@ from streamlearn.replaying.source import Source
 from streamlearn.running import checks
 from streamlearn.settings import WILDCARD
 from streamlearn.storage import model_file
-from streamlearn.storage.atomic import replacing
 
 log = logging.getLogger("streamlearn")
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from streamlearn.errors import UsageError, printable
-from streamlearn.hashing.fields import fold
+from streamlearn.fields import fold
 from streamlearn.learning.factors import FACTOR_OPTIONS
 from streamlearn.replaying.configurations import Configuration
 from streamlearn.replaying.figures import Figures, constant_sums, figures

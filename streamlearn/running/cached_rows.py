@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamlearn.archives.atomic import replacing
 from streamlearn.compiled import Array
 from streamlearn.errors import UsageError, printable
 from streamlearn.pipeline import default_threads, run_steps
@@ -23,7 +24,6 @@ from streamlearn.readers.schema import Schema
 from streamlearn.rows import Batch, Position
 from streamlearn.running.freshness import inputs_key, reading_key
 from streamlearn.storage import row_blocks, row_records
-from streamlearn.storage.atomic import replacing
 from streamlearn.storage.row_blocks import RowBlock
 from streamlearn.storage.row_cache import MAGIC, CacheWriter, DamagedError, RowCache, SharedFile
 from streamlearn.storage.row_shuffle import Shuffle

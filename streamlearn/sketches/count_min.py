@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamlearn.archives import archive
 from streamlearn.compiled import Array, kernel, tables
 from streamlearn.compiled.lanes import convert, splat
 from streamlearn.compiled.memory import store
@@ -23,7 +24,6 @@ from streamlearn.rows import Spans
 from streamlearn.sketches.counters import LARGEST, add_all, estimates_of
 from streamlearn.sketches.heavy_hitters import HeavyHitters, KeysAt
 from streamlearn.sketches.keys import Key, as_arrow, as_sequence, holds_keys, is_key, key_text
-from streamlearn.storage import archive
 
 FORMAT_VERSION = 1
 _KIND = "Count-Min sketch"

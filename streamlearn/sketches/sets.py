@@ -12,8 +12,8 @@ from streamlearn.compiled.lanes import bits, lane, splat
 from streamlearn.compiled.memory import PADDING, load
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError
+from streamlearn.fields import TEXT
 from streamlearn.hashing.cells import WORDS, Cells, Described, describe_cells
-from streamlearn.hashing.fields import TEXT
 from streamlearn.hashing.murmur import hash_spans, murmur_of_code
 from streamlearn.hashing.numbers import POINT
 from streamlearn.readers.arrow_values import as_text, leaves, presence

@@ -1,1 +1,1 @@
-"""What is kept on disk: the model file, written atomically."""
+"""What a run keeps on disk: the model file and the row cache."""

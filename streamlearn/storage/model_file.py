@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from streamlearn.archives import archive
+from streamlearn.archives.archive import Archive, FilePath, Parts
 from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
 from streamlearn.hashing import SCHEME_VERSION
@@ -17,8 +19,6 @@ from streamlearn.learning import optimizers
 from streamlearn.learning.factors import Factors
 from streamlearn.learning.model import DivergedError, Model
 from streamlearn.settings import FIXED_GROUPS, VW_COMMAND, Settings
-from streamlearn.storage import archive
-from streamlearn.storage.archive import Archive, FilePath, Parts
 
 FORMAT_VERSION = 1
 _KIND = "streamlearn model"

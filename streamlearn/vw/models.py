@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Iterable
 
+from streamlearn.archives.atomic import replacing
 from streamlearn.compiled import tables
 from streamlearn.errors import DataError, UsageError, printable
 from streamlearn.learning.model import Model
 from streamlearn.running.outputs import LineFile, is_rewindable
 from streamlearn.storage import model_file
-from streamlearn.storage.atomic import replacing
 from streamlearn.vw import readable, translation
 from streamlearn.vw.flags import Flags
 from streamlearn.vw.run import VwRun

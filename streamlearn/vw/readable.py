@@ -9,7 +9,6 @@ import numpy as np
 
 from streamlearn.compiled import Array, tables
 from streamlearn.errors import DataError, ModelFileError, UsageError, printable
-from streamlearn.hashing.groups import groups_in
 from streamlearn.hashing.spaces import FIRST_SLOT
 from streamlearn.learning.model import Model
 from streamlearn.learning.optimizers.bounds import range_of
@@ -17,6 +16,7 @@ from streamlearn.learning.optimizers.invariant import CONTRACTION, GRAVITY, NORM
 from streamlearn.settings import WILDCARD, Settings
 from streamlearn.vw import flags as syntax
 from streamlearn.vw.translation import LOG_RANGE, SWITCHES, new_settings
+from streamlearn.vw_groups import groups_in
 
 log = logging.getLogger("streamlearn")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from streamlearn import kinds
 from streamlearn.errors import UsageError, printable
-from streamlearn.hashing.groups import groups_in, spell_groups
 from streamlearn.learning.model import Model
 from streamlearn.learning.optimizers.bounds import range_of
 from streamlearn.settings import DECLARED, WILDCARD, Settings
 from streamlearn.vw.flags import Flags
+from streamlearn.vw_groups import groups_in, spell_groups
 
 log = logging.getLogger("streamlearn")
 

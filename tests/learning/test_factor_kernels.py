@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamlearn.hashing.fields import CATEGORICAL, Fields
+from streamlearn.fields import CATEGORICAL, Fields
 from streamlearn.learning.factor_terms import HEADER, TRUST
 from streamlearn.learning.factors import Factors
 from streamlearn.learning.linear import Placed

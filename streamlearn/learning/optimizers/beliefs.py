@@ -148,6 +148,15 @@ def with_intercept(
     )
 
 
+def after_growth(evidence: Any, growth: Any) -> tuple[Any, Any]:
+    """The means' factor and the new H when S is multiplied: the prior tightens, and m·τ stays."""
+    squared = growth * growth
+    return (1 + evidence) / (squared + evidence), evidence / squared
+
+
+_after_growth = inline(after_growth)  # merging calls the plain one on arrays
+
+
 @helper
 def resize(table: Array, row: Row) -> None:
     """Bring each S up to date. One wild value must not silence a feature: S grows at most tenfold
@@ -159,10 +168,9 @@ def resize(table: Array, row: Row) -> None:
             store(table, at, splat(0, np.float32, 8))
         elif abs(x) > known > 0:
             size = min(abs(x), known * _GROWTH)
-            squared = (size / known) * (size / known)
-            # The prior tightens as S grows, and m·τ stays.
-            store(table, at, load(table, at, 8) * ((1 + evidence) / (squared + evidence)))
-            table[at + EVIDENCE], table[at + SIZE] = evidence / squared, size
+            factor, left = _after_growth(evidence, size / known)
+            store(table, at, load(table, at, 8) * factor)
+            table[at + EVIDENCE], table[at + SIZE] = left, size
 
 
 @inline

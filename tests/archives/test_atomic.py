@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from streamlearn.storage.atomic import replacing
+from streamlearn.archives.atomic import replacing
 
 
 @pytest.mark.parametrize("name", ["model.npz", "[odd]*", "n" * 255])

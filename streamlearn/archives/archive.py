@@ -12,10 +12,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from streamlearn import __version__
+from streamlearn.archives.atomic import replacing
 from streamlearn.compiled import Array
 from streamlearn.compiled.tables import used_rows
 from streamlearn.errors import DataError, ModelFileError, UsageError, printable
-from streamlearn.storage.atomic import replacing
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str] | IO[bytes]
