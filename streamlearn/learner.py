@@ -1,5 +1,6 @@
 """`Learner`: the library's face of the streaming model."""
 
+import dataclasses
 import io
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -44,7 +45,8 @@ class Learner:
     """
 
     def __init__(self, **settings: Any) -> None:
-        self._adopt(Model(Settings().updated(settings)))
+        self._asked = Settings().updated(settings)  # with `auto` not yet resolved
+        self._adopt(Model(self._asked))
 
     def _adopt(self, model: Model) -> None:
         """Methods read `_server` once, so that `reload` can replace it under them."""
@@ -69,6 +71,7 @@ class Learner:
         """
         model, _ = model_file.load(path)
         model.reconfigure(settings)
+        self._asked = model.settings
         self._adopt(model)
 
     def save(self, path: FilePath) -> None:
@@ -80,7 +83,11 @@ class Learner:
     def __reduce__(self) -> Any:
         """pickle and deepcopy go through the model file."""
         self.save(stored := io.BytesIO())
-        return _restored, (stored.getvalue(), self.settings.of_groups(INPUT, PASSES, RUN))
+        unstored = self.settings.of_groups(INPUT, PASSES, RUN)
+        return _restored, (stored.getvalue(), unstored), {"_asked": self._asked}
+
+    def _untrained(self, changes: Mapping[str, Any]) -> "Learner":
+        return type(self)(**{**dataclasses.asdict(self._asked), **changes})
 
     @property
     def settings(self) -> Settings:

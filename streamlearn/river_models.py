@@ -1,6 +1,5 @@
 """A `Learner` behind River's interfaces. Only `Learner.for_river` imports this."""
 
-import dataclasses
 from typing import Any, Self
 
 from river import base
@@ -19,8 +18,7 @@ class _Adapter(base.Estimator):
         """As in River, a clone has learned nothing. `new_params` are the learner's settings."""
         if include_attributes:
             return super().clone(new_params, include_attributes)
-        settings = dataclasses.asdict(self.learner.settings) | (new_params or {})
-        return type(self)(type(self.learner)(**settings))
+        return self.learner._untrained(new_params or {}).for_river()
 
 
 class RiverClassifier(_Adapter, base.Classifier):

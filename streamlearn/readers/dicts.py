@@ -32,8 +32,8 @@ def _plain(value: Any) -> Any:
     """What stands for a value that JSON has no form for."""
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
         return None
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="surrogateescape")
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value).decode(errors="surrogateescape")
     if isinstance(value, np.datetime64):
         with_seconds = np.promote_types(value.dtype, "datetime64[s]")
         return None if np.isnat(value) else str(value.astype(with_seconds))
@@ -47,6 +47,10 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return None if np.ma.is_masked(value) else value[()]
+    if isinstance(value, Iterator):  # a row may be read more than once
+        raise TypeError(f"a {type(value).__name__} is used up by reading it; make it a list")
     if isinstance(value, Iterable):
         return list(value)
     raise TypeError(f"a value of type {type(value).__name__} has no text that can be hashed")
@@ -66,10 +70,26 @@ def to_json(row: Any) -> bytes:
     with contextlib.suppress(TypeError, ValueError, RecursionError):
         return (_encode_quickly(row) or "").encode()
     try:  # a third as fast, but it takes keys that are not strings, and bytes that are not UTF-8
+        if isinstance(row, Mapping):
+            row = {int(k) if isinstance(k, np.integer) else k: v for k, v in dict(row).items()}
         text = json.dumps(row, ensure_ascii=False, separators=(",", ":"), default=_plain)
         return text.encode(errors="surrogateescape")
     except (TypeError, ValueError, RecursionError) as error:
-        raise DataError(f"the row {printable(repr(row))} cannot be read: {error}") from None
+        raise DataError(f"the row {_shown(row)} cannot be read: {error}") from None
+
+
+def _shown(row: Any) -> str:
+    try:
+        return printable(repr(row))
+    except (ValueError, RecursionError):  # an int too long, or nesting too deep
+        return "{...}"
+
+
+def as_they_come(rows: Iterable[Any]) -> Iterator[Any]:
+    """Rows that can be collected, even if their source fills one dict over and over."""
+    if isinstance(rows, list | tuple):
+        return iter(rows)
+    return (dict(row) if isinstance(row, dict | Mapping) else row for row in rows)
 
 
 class DictWriter:

@@ -56,10 +56,11 @@ def give_labels(data: Any, y: Any, schema: Schema) -> _GivenLabels:
     return labels
 
 
-def _read_items(items: Iterator[Any], schema: Schema) -> Iterator[Piece]:
+def _read_items(data: Iterable[Any], schema: Schema) -> Iterator[Piece]:
     """Dicts, or frames one after another, as from pandas' `chunksize`."""
-    from streamlearn.readers.dicts import DictReader
+    from streamlearn.readers.dicts import DictReader, as_they_come
 
+    items = as_they_come(data)
     first = list(itertools.islice(items, 1))
     if not first or not hasattr(type(first[0]), "columns"):
         yield from DictReader(schema).pieces(itertools.chain(first, items))
@@ -84,7 +85,7 @@ def read_memory(data: Any, schema: Schema) -> Iterator[Piece]:
         and not isinstance(data, Mapping | bytes)
         and not hasattr(data, "shape")
     ):
-        return _read_items(iter(data), schema)
+        return _read_items(data, schema)
     raise UsageError(
         f"cannot read rows from a {type(data).__name__}; give paths, a file object, a data frame "
         "(collected, if it is lazy), a sparse matrix, or a list of dicts"

@@ -23,6 +23,7 @@ from streamlearn.serving import steps
 from streamlearn.serving.steps import Encoding, Reading, Teaching
 
 _NO_CROSSES = [("", "")]  # a kernel's arguments must have the same types with and without crosses
+_SPARE_FIELDS = 1024
 
 
 def has_plain_encoding(model: Model) -> bool:
@@ -40,6 +41,17 @@ class Desk:
         self.schema.scratch = Scratch()
         self._names, self._writer = NameTable(schema.columns), DictWriter()
         self._block: Any = None
+        self._names_met, self._most_names = schema.columns.names, 0
+
+    def is_cluttered(self) -> bool:
+        """Whether requests have brought so many stray keys that a new desk should take over.
+
+        Each key becomes a field, which costs memory, slows binding and counts towards a limit.
+        """
+        met = len(self._names_met)
+        if met and not self._most_names:  # the first request shows how wide they are
+            self._most_names = 2 * met + len(self.model.space.ranges) + _SPARE_FIELDS
+        return met > self._most_names
 
     def unbind(self) -> None:
         """Call this when the model may have new arrays or fields."""

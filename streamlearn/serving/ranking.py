@@ -9,6 +9,7 @@ import numpy as np
 from streamlearn.compiled import Array, kernel
 from streamlearn.errors import UsageError
 from streamlearn.learning.model import Model
+from streamlearn.readers.dicts import as_they_come
 from streamlearn.readers.schema import Purpose
 from streamlearn.rows import Batch, Features
 from streamlearn.running.run import schema_for
@@ -45,6 +46,16 @@ def _disjoint(context: Mapping[Any, Any], candidates: list[Any]) -> tuple[Any, l
     return _without(context, keys), [defaults | candidate for candidate in candidates]
 
 
+def collect(context: Any, candidates: Any) -> tuple[dict[Any, Any], Any]:
+    """The request as `Ranker` takes it. The caller's generator runs here, without the lock."""
+    if not hasattr(context, "keys"):
+        raise UsageError(f"the context must be a dict, not a {type(context).__name__}")
+    if hasattr(candidates, "__arrow_c_stream__"):
+        return dict(context), candidates
+    rows = list(as_they_come(candidates)) if isinstance(candidates, Iterable) else [candidates]
+    return _disjoint(dict(context), rows)
+
+
 class Ranker:
     """For the thread that holds the model's lock."""
 
@@ -58,14 +69,12 @@ class Ranker:
     def unbind(self) -> None:
         self._desk.unbind()
 
-    def rank(self, context: Mapping[Any, Any], candidates: Any) -> Array:
-        if not hasattr(context, "keys"):
-            raise UsageError(f"the context must be a dict, not a {type(context).__name__}")
-        if hasattr(candidates, "__arrow_c_stream__"):
-            parts = list(self._rank_frame(dict(context), candidates))
-        else:
-            rows = list(candidates) if isinstance(candidates, Iterable) else [candidates]
-            parts = list(self._rank_dicts(*_disjoint(dict(context), rows)))
+    def is_cluttered(self) -> bool:
+        return self._desk.is_cluttered()
+
+    def rank(self, context: dict[Any, Any], candidates: Any) -> Array:
+        in_parts = self._rank_dicts if isinstance(candidates, list) else self._rank_frame
+        parts = list(in_parts(context, candidates))
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
     def _predict(self, batch: Batch) -> Array:

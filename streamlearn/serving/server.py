@@ -15,7 +15,7 @@ from streamlearn.readers.targets import Column, Weighted, label_column
 from streamlearn.running.checks import check_learned_labels
 from streamlearn.running.run import schema_for
 from streamlearn.serving.desk import LearningDesk, PredictingDesk, has_plain_encoding
-from streamlearn.serving.ranking import Ranker
+from streamlearn.serving.ranking import Ranker, collect
 from streamlearn.serving.refusals import refuse_bad_rows
 from streamlearn.serving.steps import HAS_DIVERGED, NOT_LEARNED
 
@@ -60,14 +60,14 @@ class Server:
     def _predicting_desk(self) -> PredictingDesk:
         if self._writes != self._guard.writes:
             self._catch_up()
-        if self._predicting is None:
+        if self._predicting is None or self._predicting.is_cluttered():
             self._predicting = PredictingDesk(self.model, schema_for(self.model, Purpose.PREDICT))
         return self._predicting
 
     def predict_one(self, row: Mapping[Any, Any]) -> float:
         with self._guard.lock:
             desk = self._predicting
-            if desk is None or self._writes != self._guard.writes:
+            if desk is None or self._writes != self._guard.writes or desk.is_cluttered():
                 desk = self._predicting_desk()
             prediction = desk.predict(row) if self._is_plain else math.nan
         if prediction == prediction:  # which NaN is not
@@ -86,11 +86,13 @@ class Server:
             return next(explained.rows(top=None))[1]
 
     def rank(self, context: Mapping[Any, Any], candidates: Any) -> Any:
+        request = collect(context, candidates)
         with self._guard.lock:
             if self._writes != self._guard.writes:
                 self._catch_up()
-            ranker = self._ranker = self._ranker or Ranker(self.model)
-            return ranker.rank(context, candidates)
+            if self._ranker is None or self._ranker.is_cluttered():
+                self._ranker = Ranker(self.model)
+            return self._ranker.rank(*request)
 
     def learn_one(self, row: Mapping[Any, Any], y: Any, weight: float | None) -> None:
         if weight is not None:
@@ -103,9 +105,8 @@ class Server:
             if desk is None:
                 schema = schema_for(self.model, Purpose.TRAIN, is_given)
                 desk = self._learning[is_given] = LearningDesk(self.model, schema)
-            is_number = isinstance(y, _NUMBERS) and -1e300 < y < 1e300
-            if self._learns_plainly and not guard.readers and (is_number or not is_given):
-                label = float(y) if is_given else math.nan
+            label = _number(y)
+            if self._learns_plainly and not guard.readers and (label == label or not is_given):
                 learned = desk.learn(row, label, math.nan if weight is None else weight)
             if learned == NOT_LEARNED:
                 learned = self._learn_generally(desk, row, y, weight)
@@ -135,6 +136,14 @@ class Server:
             log.warning(f"after {self.model.rows_learned:,} rows: {error}")
 
 
+def _number(value: Any) -> float:
+    """NaN for anything else."""
+    try:
+        return float(value) if isinstance(value, _NUMBERS) else math.nan
+    except OverflowError:
+        return math.nan
+
+
 def check_weights_allowed(model: Model, y: Any) -> None:
     if y is None or model.settings.weight is not None:
         raise UsageError(
@@ -145,6 +154,6 @@ def check_weights_allowed(model: Model, y: Any) -> None:
 
 def _checked_weight(model: Model, weight: Any, y: Any) -> float:
     check_weights_allowed(model, y)
-    if not isinstance(weight, _NUMBERS) or math.isnan(weight):
+    if math.isnan(number := _number(weight)):
         raise DataError(f"the weight must be a number, not {printable(repr(weight))}")
-    return float(weight)
+    return number
