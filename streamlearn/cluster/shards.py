@@ -193,7 +193,7 @@ def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | N
     for count in range(most_shards, 1, -1):
         rows = min(
             (growth or safe_growth(count, learned)) * learned,
-            left * 7 / 8,
+            left * (7 / 8 if learned >= _SETTLED_ROWS else 2 / 3),
             count * max(MOST_ROWS, least),
         )
         if rows >= count * least:
