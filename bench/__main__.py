@@ -33,10 +33,9 @@ def main() -> None:
     runner = Runner(options.dir.resolve(), options.rows, options.repeats)
     verdicts = []
     for name in options.only:
-        for measured, target, met in CASES[name].check(runner):
-            verdict = {True: "met", False: "MISSED", None: ""}[met]
-            print(f"{name:<15} {measured:<47} {target:<10} {verdict}".rstrip(), flush=True)
-            verdicts.append(met)
+        for result in CASES[name].check(runner):
+            print(result.line(name, 15, 47), flush=True)
+            verdicts.append(result.met)
     print(f"{verdicts.count(True)} met, {verdicts.count(False)} missed")
 
 

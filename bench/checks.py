@@ -20,6 +20,10 @@ class Result(NamedTuple):
     target: str = ""
     met: bool | None = None  # None where there is no target
 
+    def line(self, name: str, name_width: int, width: int) -> str:
+        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
+        return f"{name:<{name_width}} {self.measured:<{width}} {self.target:<10} {verdict}".rstrip()
+
 
 class Case(Protocol):
     def check(self, runner: Runner) -> Iterator[Result]: ...

@@ -220,9 +220,8 @@ def main() -> None:
     options.dir.mkdir(parents=True, exist_ok=True)
     logging.getLogger("streamlearn").setLevel(logging.ERROR)
     for name in options.only:
-        for measured, target, met in CASES[name](options):
-            verdict = {True: "met", False: "MISSED", None: ""}[met]
-            print(f"{name:<11} {measured:<62} {target:<10} {verdict}".rstrip(), flush=True)
+        for result in CASES[name](options):
+            print(result.line(name, 11, 62), flush=True)
 
 
 if __name__ == "__main__":

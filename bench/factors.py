@@ -148,9 +148,8 @@ def main() -> None:
     runner = Runner(options.dir.resolve(), options.rows, options.repeats)
     vw = Rival(not options.no_vw, options.vw_planted_fields)
     for name in options.only:
-        for measured, target, met in PARTS[name](runner, vw):
-            verdict = {True: "met", False: "MISSED", None: ""}[met]
-            print(f"{name:<8} {measured:<50} {target:<10} {verdict}".rstrip(), flush=True)
+        for result in PARTS[name](runner, vw):
+            print(result.line(name, 8, 50), flush=True)
 
 
 if __name__ == "__main__":

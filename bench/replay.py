@@ -126,9 +126,8 @@ def main() -> None:
         "crosses": crosses(options.seeds or 10, options.rows or 200_000),
     }
     for name in options.only:
-        for measured, target, met in cases[name]:
-            verdict = "" if met is None else "met" if met else "MISSED"
-            print(f"{name:<9} {measured:<68} {target:<7} {verdict}".rstrip(), flush=True)
+        for result in cases[name]:
+            print(result.line(name, 9, 68), flush=True)
 
 
 if __name__ == "__main__":

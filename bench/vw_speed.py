@@ -42,9 +42,8 @@ def main() -> None:
                     program.run(runner.input("vw", rows), rows, f"{flags[:-3]} -f {model}")
                     flags += f" -i {model}"
                 jobs.append(Job(program, "vw", flags))
-            for measured, target, met in Speed(jobs[0], jobs[1], TARGET).check(runner):
-                verdict = {True: "met", False: "MISSED", None: ""}[met]
-                print(f"{name:<8} {measured:<47} {target:<10} {verdict}".rstrip(), flush=True)
+            for result in Speed(jobs[0], jobs[1], TARGET).check(runner):
+                print(result.line(name, 8, 47), flush=True)
 
 
 if __name__ == "__main__":
