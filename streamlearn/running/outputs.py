@@ -129,7 +129,12 @@ class PredictionFile(LineFile):
         self.write(prediction_lines(predictions, batch.tags, self._scratch))
 
 
+def rejected_lines(batch: Batch, rows: int) -> bytes:
+    """The bad ones among the first rows, as they were given."""
+    bad = np.flatnonzero(batch.targets.faults[:rows]).tolist()
+    return b"".join(batch.origin.raw(row) + b"\n" for row in bad)
+
+
 class RejectFile(LineFile):
     def __call__(self, batch: Batch, predictions: Array) -> None:
-        bad = np.flatnonzero(batch.targets.faults[: len(predictions)]).tolist()
-        self.write(memoryview(b"".join(batch.origin.raw(row) + b"\n" for row in bad)))
+        self.write(memoryview(rejected_lines(batch, len(predictions))))

@@ -46,6 +46,14 @@ def files_in(data: Any) -> list[Any] | None:
     return [data] if _is_file(data) else None
 
 
+def with_paths_listed(data: Any) -> Any:
+    """An iterator may give paths, frames or dicts. Only one of paths is read ahead."""
+    if isinstance(data, Iterator) and not _is_file(data) and not memory.is_bulk(data):
+        first = list(itertools.islice(data, 1))
+        return [*first, *data] if files_in(first) else itertools.chain(first, data)
+    return data
+
+
 class Pass:
     """Between two batches the counts and `position` always agree with the work that is done."""
 
@@ -96,9 +104,7 @@ class Pass:
 
     def read_data(self, data: Any, y: Any = None, filesystem: Any = None) -> None:
         """Take in whatever the library was given, to its end."""
-        if isinstance(data, Iterator) and not _is_file(data) and not memory.is_bulk(data):
-            first = list(itertools.islice(data, 1))  # it may give paths, frames or dicts
-            data = [*first, *data] if files_in(first) else itertools.chain(first, data)
+        data = with_paths_listed(data)
         files = files_in(data)
         if files is None:
             labels = None if y is None else memory.give_labels(data, y, self.schema)
