@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _OPTIONS = {
     "cluster": (str, "ADDRESS", "Run on this Dask scheduler's workers, as in tcp://host:8786."),
     "workers": (int, "N", "Run on N local worker processes."),
-    "shards": (int, "N", "Shards at a time.  [default: one for each thread of the workers]"),
+    "shards": (int, "N", "Shards at a time.  [default: the workers' threads; at most 32 to train]"),
     "round_growth": (
         float,
         "X",

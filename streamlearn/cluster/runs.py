@@ -23,7 +23,8 @@ from streamlearn.running.run import Run
 from streamlearn.running.scan import Pass, files_in
 from streamlearn.settings import DECLARED, PASSES, option
 
-_MOST_PARTS = 32  # each costs the scheduler a task for every shard
+# A round costs the scheduler a task for each shard and part, and beyond these it is the limit.
+_MOST_PARTS = _MOST_DEFAULT_SHARDS = 32
 _GRACE_SECONDS = 30  # that the model has to come back after a signal
 
 
@@ -77,9 +78,11 @@ class ClusterRun(Run):
         return False
 
     def _train(self, cluster: Cluster, cutter: Cutter, held: HeldModel) -> None:
+        most_shards = self._spread.shards or min(cluster.shards, _MOST_DEFAULT_SHARDS)
+
         def plan() -> list[Shard]:
             learned = max(int(held.head.rows[0]), self.tally.rows)
-            return next_round(cutter, learned, cluster.shards, self._spread.round_growth)
+            return next_round(cutter, learned, most_shards, self._spread.round_growth)
 
         def bring_back() -> None:
             was_consistent, self.is_consistent = self.is_consistent, False

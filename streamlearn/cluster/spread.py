@@ -11,7 +11,7 @@ from streamlearn.errors import UsageError, printable, whole_number
 class Spread:
     cluster: Any = None  # a scheduler's address, or a Dask client
     workers: int | None = None  # of a local cluster, to start and stop
-    shards: int | None = None  # at a time; one for each thread of the workers if not given
+    shards: int | None = None  # at a time; if not given, it follows the workers' threads
     round_growth: float | None = None
 
     def __post_init__(self) -> None:

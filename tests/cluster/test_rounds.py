@@ -71,6 +71,12 @@ def test_one_shard_a_round_is_the_sequential_pass(logs, settings, monkeypatch):
     assert (run.metrics().loss, run.metrics().auc) == pytest.approx((expected.loss, expected.auc))
 
 
+@pytest.mark.parametrize(("shards", "expected"), [(None, 32), (40, 40)])
+def test_a_large_cluster_takes_more_than_32_shards_only_if_asked(logs, shards, expected):
+    run = learn(sl.Learner(bits=10), logs / "log.parquet", shards, workers=256, growth=100)
+    assert max(run.rounds) == expected
+
+
 def test_the_model_does_not_depend_on_how_many_workers_merge(logs):
     models = [sl.Learner(bits=14) for _ in range(2)]
     for model, workers in zip(models, (1, 3), strict=True):
