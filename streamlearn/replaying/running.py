@@ -1,5 +1,6 @@
 """Running configurations over a log, in as few passes as their readers and the memory allow."""
 
+import collections
 import contextlib
 import io
 import logging
@@ -99,11 +100,13 @@ def _outcome(lane: Lane, run: SideBySide, seen: Log, plan: Plan) -> Outcome:
         for warning in crowding(model):
             log.warning(f"{printable(configuration.name)}: {warning}")
     whole, windows, *segments = board.groups
+    skipped = collections.Counter(run.bad_rows.by_reason())
+    skipped.update(lane.bad_rows.by_reason())
     return Outcome(
         configuration=configuration,
         log=seen,
         failure=lane.failure,
-        skipped=run.bad_rows.by_reason() | lane.bad_rows.by_reason(),
+        skipped=dict(skipped),
         totals=board.totals,
         auc=board.auc(),
         quantile_floor=board.quantile_floor(),

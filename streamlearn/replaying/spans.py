@@ -51,7 +51,7 @@ def parse_span(option: str, text: str, has_time: bool) -> Span:
 def parse_bytes(option: str, value: Any) -> int:
     if isinstance(value, int) and value > 0:
         return value
-    if not (found := _BYTES.fullmatch(str(value).strip())):
+    if not (found := _BYTES.fullmatch(str(value).strip())) or not float(found[1]):
         raise UsageError(
             f"{option} must be a size such as 500M or 8G, not {printable(repr(value))}"
         )

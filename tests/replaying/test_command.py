@@ -78,11 +78,22 @@ def test_named_configurations_come_from_toml(tmp_path):
         ({"passes": 3}, "--passes"),
         ({"threshold": 2}, "between 0 and 1"),
         ({"memory": "lots"}, "such as 500M"),
+        ({"memory": "0G"}, "such as 500M"),
     ],
 )
 def test_what_cannot_be_replayed_is_refused(table, options, complaint):
     with pytest.raises(sl.UsageError, match=complaint):
         sl.replay(table, bits=8, **options)
+
+
+def test_rows_that_the_reader_and_a_cross_skip_for_one_reason_add_up(tmp_path):
+    good, huge, huge_if_crossed = "|a x |b y", "|a x:1e30 |b y", "|a x:1e12 |b y:1e12"
+    rows = [*[good] * 50, huge, huge, huge_if_crossed]
+    (log := tmp_path / "log.vw").write_text("".join(f"{k % 2} {r}\n" for k, r in enumerate(rows)))
+    settings = {"bits": 8, "crosses": [("a", "b")], "optimizer": "adagrad"}
+    found, trained = sl.replay(log, **settings).summary, sl.Learner(**settings).learn(log)
+    assert (found["rows"], found["skipped"]) == (trained.rows, trained.skipped) == (50, 3)
+    assert len(found["skipped_by_reason"]) == 1
 
 
 def test_an_output_that_would_replace_the_log_is_refused(log):
