@@ -22,9 +22,10 @@ from bench.checks import Result
 from bench.process import run_python
 from bench.runner import Runner
 from data_gen import Log
-from streamlearn.cluster import parts, rounds, shards, tasks
+from streamlearn.cluster import merges, parts, rounds, shards, tasks
 from streamlearn.cluster.connection import local_cluster
 from streamlearn.cluster.runs import ClusterRun
+from streamlearn.cluster.schedule import next_round
 from streamlearn.cluster.spread import Spread
 from streamlearn.readers.inputs import find_inputs
 from streamlearn.readers.schema import Purpose
@@ -152,6 +153,11 @@ class _EndlessLog:
         self.is_done = self.left < 1
         return rows, rows
 
+    def take_round(self, most_shards: int) -> list[float]:
+        """The rows of each shard."""
+        learned = int(ALL_ROWS - self.left)
+        return cast(list[float], next_round(cast(Any, self), learned, most_shards, None))
+
 
 def _measure_round(path: Path, rows: int) -> dict[str, float]:
     """Two shards learn the last third of the log after one has learned the rest."""
@@ -165,7 +171,7 @@ def _measure_round(path: Path, rows: int) -> dict[str, float]:
         )
         learned = time.perf_counter()
         head, round = rounds.merged_head(head, reports)
-        held = [parts.merge_part(head.settings, round, held[0], changes)]
+        held = [merges.merge_part(head.settings, round, held[0], changes)]
         if ends[-1] == 2:
             empty_shard = (learned - started) / 2
     return {
@@ -187,16 +193,13 @@ def projection(options: argparse.Namespace) -> Iterator[Result]:
     rows, seconds, fixed, merging, change, whole = measured.values()
     for cores in 1, 8:
         log, total, count = _EndlessLog(), 0.0, 0
-        while plan := cast(
-            list[float],
-            shards.next_round(cast(Any, log), int(ALL_ROWS - log.left), MACHINES * cores, None),
-        ):
+        while plan := log.take_round(MACHINES * cores):
             # A change is taken to be as large as the measured one, or to grow with its rows.
             changes = len(plan) * min(max(plan[0] / rows, 1), whole / change) / MACHINES
             total += fixed + (seconds - fixed) * plan[0] / rows + changes * merging
             total += (whole + changes * change) / LINK_BYTES_A_SECOND
             total, count = total + (len(plan) + 1) * (MACHINES + 1) * SECONDS_A_TASK, count + 1
-        machines = f"{MACHINES} machines of {cores} cores"
+        machines = f"{MACHINES} machines, {MACHINES * cores} shards"
         yield Result(f"projection, not a measurement: {machines}, {count} rounds, {total:,.0f} s")
     alone = ALL_ROWS * (seconds - fixed) / rows
     yield Result(f"projection, not a measurement: one core, {alone:,.0f} s")

@@ -102,9 +102,8 @@ def crosses(seeds: int, rows: int, pairs: int = 3) -> Iterator[Result]:
     found = 0
     for seed in range(seeds):
         log = Log(seed=seed, pairs=pairs)
-        lines = streamlearn.replay(log.table(rows), suggest_crosses=pairs).summary[
-            "suggested_crosses"
-        ]
+        result = streamlearn.replay(log.table(rows), suggest_crosses=pairs)
+        lines = result.summary["suggested_crosses"]
         found += sum({*line["cross"].split(":")} in map(set, log.planted_pairs) for line in lines)
     measured = f"{found} of {seeds * pairs} planted pairs found in {rows:,} rows"
     yield Result(measured, "all", found == seeds * pairs)

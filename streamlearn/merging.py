@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from streamlearn.cluster import parts
+from streamlearn.cluster import merges, parts
 from streamlearn.cluster.rules import rule_for
+from streamlearn.compiled.tables import used_rows
 from streamlearn.errors import ModelFileError, UsageError, listing, printable
 from streamlearn.learner import Learner
 from streamlearn.learning.model import Model
@@ -60,7 +61,7 @@ def _refuse_unlike(models: Sequence[Model], names: Sequence[str]) -> None:
             f"{max(widths)} columns, so their fields need not be the same; give the tables headers"
         )
     heads = list(map(parts.head_of, models))
-    ranges = parts.with_fields(heads[0], heads).ranges
+    ranges = merges.with_fields(heads[0], heads).ranges
     for head, name in zip(heads, names, strict=True):
         if moved := [field for field, its in head.ranges.items() if its != ranges[field]]:
             raise UsageError(
@@ -70,14 +71,21 @@ def _refuse_unlike(models: Sequence[Model], names: Sequence[str]) -> None:
             )
 
 
+def _descends_from(model: Model, base: Model) -> bool:
+    """Whether it may have: it has learned no fewer rows, and uses every slot that the base does."""
+    if model.rows_learned < base.rows_learned or model.space.slots < base.space.slots:
+        return False
+    return all(model.slots[used].any(axis=1).all() for used in used_rows(base.slots))
+
+
 def _merge_models(models: Sequence[Model], base: Model) -> Learner:
     rule_for(base.settings)
     start, before = parts.head_of(base), parts.changes_of(base, [None])
     models = [model for model in models if model.rows_learned > base.rows_learned] or [base]
-    head = parts.merge_heads(start, list(map(parts.head_of, models)))
-    round = parts.describe_round(start, head, len(models), len(head.ranges), _UNKNOWN_LOSS)
+    head = merges.merge_heads(start, list(map(parts.head_of, models)))
+    round = merges.describe_round(start, head, len(models), len(head.ranges), _UNKNOWN_LOSS)
     changes = [parts.changes_of(model, before)[0] for model in models]
-    merged = parts.assemble(head, [parts.merge_part(head.settings, round, before[0], changes)])
+    merged = parts.assemble(head, [merges.merge_part(head.settings, round, before[0], changes)])
     learner = Learner.__new__(Learner)
     learner._adopt(merged)
     return learner
@@ -108,6 +116,6 @@ def merge(*items: Mergeable, base: Mergeable | None = None) -> Any:
     if base is None:
         return _merge_models(models, Model(models[0].settings, optimizer=models[0].optimizer))
     for model, name in zip(models, names, strict=True):
-        if not parts.descends_from(model, models[-1]):
+        if not _descends_from(model, models[-1]):
             raise UsageError(f"{name} was not trained on from {names[-1]}; check the base")
     return _merge_models(models[:-1], models[-1])

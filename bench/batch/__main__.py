@@ -46,15 +46,9 @@ def _print_row(*cells: str) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.batch", description=__doc__)
-    parser.add_argument(
-        "--only",
-        nargs="+",
-        choices=CASES,
-        default=list(CASES),
-        metavar="NAME",
-        help=", ".join(CASES),
-    )
-    parser.add_argument("--size", choices=["small", "large"], help="default: both")
+    add = parser.add_argument
+    add("--only", nargs="+", choices=CASES, default=CASES, metavar="NAME", help="of %(choices)s")
+    add("--size", choices=["small", "large"], help="default: both")
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore", ConvergenceWarning)  # some cases fix the iterations
     header = "Case", "Shape", "Ours, s", "Peer, s", "Speed-up", "Measure", "Ours", "Peer"

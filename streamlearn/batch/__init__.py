@@ -41,11 +41,10 @@ from streamlearn.batch.preparation import (
     MeanNormalizer,
     PolynomialFeatures,
     PowerTransform,
-    train_test_split,
-    train_validation_test_split,
 )
 from streamlearn.batch.problems import ConvergenceWarning, DivergenceError, NotFittedError
 from streamlearn.batch.similarity import KERNELS, LandmarkFeatures
+from streamlearn.batch.splits import train_test_split, train_validation_test_split
 from streamlearn.batch.svm import SVM
 
 __all__ = [

@@ -113,11 +113,8 @@ class CollaborativeFilterCost(Objective):
     def factors(self, theta: Array) -> list[Array]:
         """U and V; those that are learned are views of θ."""
         inputs.require_shape(theta, (self.size,), "theta")
-        rows, (users, items), (U, V) = (
-            theta.reshape(-1, self._width),
-            self._ratings.shape,
-            self._fixed,
-        )
+        rows = theta.reshape(-1, self._width)
+        (users, items), (U, V) = self._ratings.shape, self._fixed
         return [rows[:users] if U is None else U, rows[-items:] if V is None else V]
 
     def _errors(self, theta: Array, rows: slice | Array) -> Array:

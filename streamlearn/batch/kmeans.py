@@ -137,12 +137,13 @@ def _plus_plus(X: Array, clusters: int, random: np.random.Generator) -> Array:
     squares = np.full(len(X), np.inf)
 
     def inertias_with(candidates: Array) -> Array:
-        groups, size = _in_lanes(X[candidates]), _chunk(X)
-        sums = np.empty((math.ceil(len(X) / size), LANES))
-        map_chunks(
-            lambda r: _try_candidates(X[r], groups, squares[r], sums[r.start // size]), len(X), size
-        )
-        return sums.sum(axis=0)
+        groups = _in_lanes(X[candidates])
+
+        def part(rows: slice) -> Array:
+            _try_candidates(X[rows], groups, squares[rows], inertias := np.empty(LANES))
+            return inertias
+
+        return np.sum(map_chunks(part, len(X), _chunk(X)), axis=0)
 
     while len(chosen) < clusters:
         cumulative = _squares_to(X, X[chosen[-1:]], zeros, squares).cumsum()

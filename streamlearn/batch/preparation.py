@@ -1,7 +1,8 @@
-"""Preparing features, and splitting rows."""
+"""Preparing features: scaling, products, bins, and transforms of skewed values."""
 
 import itertools
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +11,7 @@ import scipy.sparse
 
 from streamlearn.batch import inputs
 from streamlearn.batch.estimator import Transformer, fitting
-from streamlearn.batch.inputs import Data, Matrix, Seed
+from streamlearn.batch.inputs import Data, Matrix
 from streamlearn.batch.moments import mean_and_variance
 from streamlearn.batch.threads import chunk_rows, map_chunks
 from streamlearn.compiled import Array, kernel
@@ -91,15 +92,11 @@ class PolynomialFeatures(Transformer):
             size = math.comb(width + degree, degree)
         if size > 10**7:
             raise UsageError(f"degree {degree} of {width} features makes {size:,} terms; lower it")
-        choose = itertools.combinations_with_replacement
+        choose: Callable[[range, int], Iterable[tuple[int, ...]]] = itertools.combinations
+        if not self.interaction_only:
+            choose = itertools.combinations_with_replacement
         degrees = range(0 if self.include_bias else 1, degree + 1)
-        self._terms = [
-            term
-            for d in degrees
-            for term in (itertools.combinations if self.interaction_only else choose)(
-                range(width), d
-            )
-        ]
+        self._terms = [term for d in degrees for term in choose(range(width), d)]
         place = {term: at for at, term in enumerate(self._terms) if term}
         self._parents = np.array([place.get(term[:-1], -1) for term in self._terms])
         self._factors = np.array([term[-1] if term else -1 for term in self._terms])
@@ -178,72 +175,49 @@ class Binner(Transformer):
         return onehot if self.encode == "onehot" else onehot.toarray()
 
 
+class _OfColumns(Transformer):
+    """Applies a function to each value of the chosen columns."""
+
+    columns: Data
+
+    def _apply(self, values: Array) -> Array:
+        raise NotImplementedError
+
+    @fitting
+    def fit(self, X: Data, y: Data = None) -> Self:
+        width, given = self._training_rows(X).shape[1], self.columns
+        try:
+            self._columns = np.arange(width)[slice(None) if given is None else np.ravel(given)]
+        except IndexError:
+            raise UsageError(f"columns must be positions below {width}, not {given!r}") from None
+        return self
+
+    def transform(self, X: Data) -> Array:
+        out = self._rows(X).copy()
+        out[:, self._columns] = self._apply(out[:, self._columns])
+        return out
+
+
 @dataclass(eq=False)
-class LogTransform(Transformer):
+class LogTransform(_OfColumns):
     """ln(x + `offset`), to make skewed features more Gaussian. `columns`: positions, or all."""
 
     offset: float = 1.0
     columns: Data = None
 
-    @fitting
-    def fit(self, X: Data, y: Data = None) -> Self:
-        self._columns = _chosen(self.columns, self._training_rows(X).shape[1])
-        return self
-
-    def transform(self, X: Data) -> Array:
-        out = self._rows(X).copy()
-        shifted = out[:, self._columns] + inputs.number("offset", self.offset, -math.inf)
+    def _apply(self, values: Array) -> Array:
+        shifted = values + inputs.number("offset", self.offset, -math.inf)
         if (shifted <= 0).any():
             raise DataError(f"the logarithm needs every value above {-self.offset:g}; raise offset")
-        out[:, self._columns] = np.log(shifted)
-        return out
+        return np.log(shifted)
 
 
 @dataclass(eq=False)
-class PowerTransform(Transformer):
+class PowerTransform(_OfColumns):
     """sign(x)·|x|^`power`, to make skewed features more Gaussian. `columns`: positions, or all."""
 
     power: float = 0.5
     columns: Data = None
 
-    @fitting
-    def fit(self, X: Data, y: Data = None) -> Self:
-        self._columns = _chosen(self.columns, self._training_rows(X).shape[1])
-        return self
-
-    def transform(self, X: Data) -> Array:
-        out = self._rows(X).copy()
-        values = out[:, self._columns]
-        powers = np.abs(values) ** inputs.positive("power", self.power)
-        out[:, self._columns] = np.copysign(powers, values)
-        return out
-
-
-def _chosen(columns: Data, width: int) -> Array:
-    try:
-        return np.arange(width)[slice(None) if columns is None else np.ravel(columns)]
-    except IndexError:
-        raise UsageError(f"columns must be positions below {width}, not {columns!r}") from None
-
-
-def _split(arrays: tuple[Data, ...], shares: dict[str, float], random_state: Seed) -> list[Data]:
-    rows = inputs.row_count(*arrays)
-    sizes = [round(rows * inputs.positive(name, share)) for name, share in shares.items()]
-    if min(sizes) < 1 or sum(sizes) >= rows:
-        raise UsageError(f"splitting {rows} rows by {shares} would leave a part empty")
-    order = np.random.default_rng(random_state).permutation(rows)
-    parts = np.split(order, np.cumsum([rows - sum(sizes), *sizes[:-1]]))
-    return [inputs.take(data, part) for data in arrays for part in parts]
-
-
-def train_test_split(*arrays: Data, test_size: float = 0.3, random_state: Seed = 0) -> list[Data]:
-    """Shuffle, and split 70/30: X_train, X_test, y_train, y_test."""
-    return _split(arrays, {"test_size": test_size}, random_state)
-
-
-def train_validation_test_split(
-    *arrays: Data, validation_size: float = 0.2, test_size: float = 0.2, random_state: Seed = 0
-) -> list[Data]:
-    """Shuffle, and split 60/20/20: X_train, X_validation, X_test, then the same of y."""
-    shares = {"validation_size": validation_size, "test_size": test_size}
-    return _split(arrays, shares, random_state)
+    def _apply(self, values: Array) -> Array:
+        return np.copysign(np.abs(values) ** inputs.positive("power", self.power), values)

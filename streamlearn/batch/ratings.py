@@ -47,9 +47,8 @@ def positions(known: Array, ids: Array) -> Array:
 def read_ratings(X: Data, y: Data = None) -> Ratings:
     """Every stored entry of a sparse matrix is a rating, zeros too; in a dense one NaN is none."""
     if y is not None:
-        (user_ids, users), (item_ids, items) = (
-            np.unique(ids, return_inverse=True) for ids in id_pairs(X)
-        )
+        numbered = (np.unique(ids, return_inverse=True) for ids in id_pairs(X))
+        (user_ids, users), (item_ids, items) = numbered
         return Ratings(users, items, inputs.targets(y, len(users)), user_ids, item_ids)
     if hasattr(X, "columns") and len(X.columns) == 3:
         raise DataError(
@@ -67,6 +66,5 @@ def read_ratings(X: Data, y: Data = None) -> Ratings:
     if not len(values):
         raise DataError("X holds no ratings")
     values = inputs.targets(values, name="the list of ratings")
-    return Ratings(
-        users.astype(np.intp), items.astype(np.intp), values, *map(np.arange, table.shape)
-    )
+    user_ids, item_ids = map(np.arange, table.shape)
+    return Ratings(users.astype(np.intp), items.astype(np.intp), values, user_ids, item_ids)

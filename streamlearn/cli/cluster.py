@@ -31,9 +31,8 @@ def cluster_options(learns: bool = False) -> Callable[[click.Command], click.Com
     def add(command: click.Command) -> click.Command:
         for name in names:
             kind, metavar, text = _OPTIONS[name]
-            option = click.Option(
-                [f"--{name.replace('_', '-')}"], type=kind, metavar=metavar, help=text
-            )
+            flag = "--" + name.replace("_", "-")
+            option = click.Option([flag], type=kind, metavar=metavar, help=text)
             vars(option)["group"] = "Cluster"
             command.params.append(option)
         command.callback = functools.partial(_call_with_spread, command.callback, names)

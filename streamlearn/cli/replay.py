@@ -75,8 +75,8 @@ def replay(
     """
     from streamlearn.cli.replaying import run_replay
     from streamlearn.cli.session import Session
-    from streamlearn.replaying.comparison import Request
     from streamlearn.replaying.configurations import TIMING, combine, parse_tries, read_named
+    from streamlearn.replaying.request import Request
 
     session = Session(inputs, follow=False, quiet=quiet)
     given["by"] = ",".join(given["by"]) or ()

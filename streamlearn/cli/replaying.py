@@ -1,6 +1,5 @@
 """The course of a replay on the command line: its outputs, and its passes under signals."""
 
-import contextlib
 import logging
 import os
 import signal
@@ -13,9 +12,9 @@ import click
 from streamlearn.cli.session import Session
 from streamlearn.cluster.spread import Spread
 from streamlearn.errors import UsageError
-from streamlearn.replaying.comparison import Replay, Request, compare
+from streamlearn.replaying.comparison import Replay, compare
 from streamlearn.replaying.configurations import Configuration
-from streamlearn.replaying.running import run_configurations
+from streamlearn.replaying.request import Request
 from streamlearn.replaying.source import Source
 from streamlearn.running.outputs import STDOUT
 from streamlearn.running.scan import Pass
@@ -69,14 +68,4 @@ def run_replay(
     compared = request.numbered(configurations)
     plan = request.plan(compared)
     _check_outputs(session, compared, request, config)
-    if spread is not None:
-        from streamlearn.replaying.on_cluster import cluster_runner
-
-        with cluster_runner(spread, session.inputs) as run:
-            return compare(compared, request, plan, run)
-    with contextlib.closing(_SessionSource(session)) as source:
-        if request.has_variants:
-            source.allow_rereading()
-        return compare(
-            compared, request, plan, lambda its, how: run_configurations(its, source, how)
-        )
+    return compare(compared, request, plan, _SessionSource(session), spread)

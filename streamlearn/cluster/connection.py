@@ -97,7 +97,7 @@ class Cluster:
                 )
         return located
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._client.submit(function, *arguments, pure=False)
 
     def map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
@@ -107,7 +107,7 @@ class Cluster:
         """As a task, which the scheduler can run again; scattered data dies with its worker."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.submit(_Constant(value))
+            return self._submit(_Constant(value))
 
     def gather(self, futures: Sequence[Any], grace: float = 0) -> list[Any]:
         """Raises Stopped if they are not done `grace` seconds after the run was told to stop."""
@@ -124,7 +124,7 @@ class Cluster:
         """The result for each item. Only so many are submitted ahead as keep the workers busy."""
         waiting: collections.deque[Any] = collections.deque()
         for item in items:
-            waiting.append(self.submit(function, *common, item))
+            waiting.append(self._submit(function, *common, item))
             if len(waiting) > 2 * self.shards:
                 yield from self.gather([waiting.popleft()])
         while waiting:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn.cluster import parts
+from streamlearn.cluster import merges
 from streamlearn.cluster.connection import Cluster
 from streamlearn.cluster.parts import Head, Part
 from streamlearn.cluster.rules import Round
@@ -16,19 +16,18 @@ from streamlearn.settings import Settings
 
 
 def merged_head(start: Head, reports: Sequence[Report]) -> tuple[Head, Round]:
-    head = parts.merge_heads(start, [report.head for report in reports if report.head])
+    head = merges.merge_heads(start, [report.head for report in reports if report.head])
     loss, weight = np.sum([report.loss_and_weight for report in reports], axis=0)
     rows, features = np.sum([(report.rows, report.features) for report in reports], axis=0)
-    return head, parts.describe_round(
-        start, head, len(reports), features / max(rows, 1), loss / (weight or 1)
-    )
+    features_a_row, mean_loss = features / max(rows, 1), loss / (weight or 1)
+    return head, merges.describe_round(start, head, len(reports), features_a_row, mean_loss)
 
 
 def _merge_part(
     settings: Settings, round: Round, start: list[Part], index: int, changes: list[Part]
 ) -> Part:
     """It takes every part of the start, so Dask keeps all copies until the round is merged."""
-    return parts.merge_part(settings, round, start[index], changes)
+    return merges.merge_part(settings, round, start[index], changes)
 
 
 class HeldModel:
@@ -55,7 +54,7 @@ class HeldModel:
         """If shards gave one range to different new fields, the round is run again."""
         reports = self._cluster.gather(self._reports)
         heads = [report.head for report in reports]
-        widened = parts.with_fields(self.head, heads)
+        widened = merges.with_fields(self.head, heads)
         if all(head.ranges.items() <= widened.ranges.items() for head in heads):
             return reports
         self.head = widened

@@ -11,7 +11,8 @@ from streamlearn.cluster.collecting import Collector, output_kind
 from streamlearn.cluster.connection import Cluster, Stopped, connect
 from streamlearn.cluster.rounds import HeldModel
 from streamlearn.cluster.rules import rule_for
-from streamlearn.cluster.shards import Cutter, Shard, next_round
+from streamlearn.cluster.schedule import next_round
+from streamlearn.cluster.shards import Cutter, Shard
 from streamlearn.cluster.spread import Spread
 from streamlearn.errors import UsageError
 from streamlearn.explaining.column_counts import ColumnCounts

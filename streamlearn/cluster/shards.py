@@ -1,4 +1,4 @@
-"""Cutting inputs into shards, and choosing how much each round of training takes."""
+"""Cutting inputs into shards."""
 
 import bisect
 import contextlib
@@ -21,8 +21,6 @@ from streamlearn.rows import Position
 
 LEAST_ROWS, MOST_ROWS = 1 << 10, 1 << 22  # of a shard, where the input can be cut
 _SAMPLE_BYTES, _SAMPLE_INPUTS = 1 << 20, 8
-_OPENING, _CLOSING = 1 / 16, 1 / 32  # shares of the rows that one shard learns alone
-_SETTLED_ROWS = 1 << 21  # after which a few shards can go further apart
 
 
 class Shard(NamedTuple):
@@ -94,11 +92,8 @@ def _extent(input: Input, schema: Schema) -> _Extent:
             from streamlearn.readers.parquet import group_sizes
 
             ends = list(itertools.accumulate(group_sizes(file)))
-            return _Extent(
-                ends[-1] if ends else 0,
-                max(ends, default=0),
-                functools.partial(_near_group_end, ends),
-            )
+            count = max(ends, default=0)
+            return _Extent(count, count, functools.partial(_near_group_end, ends))
         if stream is not raw or schema.settings.encoding:
             return _Extent(size, size * _lines_a_byte(stream))
         shape = without_waiting(find_shape(stream, schema))[0]
@@ -170,40 +165,3 @@ class Cutter:
         rows = 0.0 if self.is_done else min(max(self.rows_left() / count, LEAST_ROWS), most_rows)
         while not self.is_done:
             yield self.take(rows)[0]
-
-
-def safe_growth(shards: int, learned: int) -> float:
-    """A round's rows over those learned before it, up to which merging loses next to nothing."""
-    return max(0.4 / shards, 0.04, 2 / shards**2 if learned >= _SETTLED_ROWS else 0)
-
-
-def next_round(cutter: Cutter, learned: int, most_shards: int, growth: float | None) -> list[Shard]:
-    """One shard opens the run. Rounds then grow with the rows learned, and shrink at the end,
-    so that the newest rows are learned last, as they are on one machine.
-    """
-    if cutter.is_done:
-        return []
-    left, least = cutter.rows_left(), cutter.least_rows()
-    opening = min((learned + left) * _OPENING, MOST_ROWS)
-    closing = min((learned + left) * _CLOSING, MOST_ROWS / 16)
-    if most_shards == 1 or left <= 2 * max(closing, LEAST_ROWS):
-        return [cutter.take(MOST_ROWS)[0]]
-    if 2 * learned < opening:
-        return [cutter.take(max(opening - learned, LEAST_ROWS))[0]]
-    for count in range(most_shards, 1, -1):
-        rows = min(
-            (growth or safe_growth(count, learned)) * learned,
-            left * (7 / 8 if learned >= _SETTLED_ROWS else 2 / 3),
-            count * max(MOST_ROWS, least),
-        )
-        if rows >= count * least:
-            shards: list[Shard] = []
-            room = rows
-            while len(shards) < count and not cutter.is_done:
-                if shards and cutter.least_rows() > room + rows / 2:
-                    break
-                shard, taken = cutter.take(rows / count)
-                shards.append(shard)
-                room -= taken
-            return shards
-    return [cutter.take(max(least, learned / 2))[0]]

@@ -153,7 +153,8 @@ def run_shard(job: Job, head: Head, parts: Sequence[Part], shard: Shard) -> list
         for kind, kept in outputs.items():
             kept += _output(kind, batch, predictions)
 
-    run.sinks += [keep] * bool(outputs)
+    if outputs:
+        run.sinks.append(keep)
     report = read_shard(run, job.inputs, shard)
     report.outputs = outputs
     if job.purpose is not Purpose.TRAIN:

@@ -71,9 +71,8 @@ def _loss(axes: Axes, entries: list[Figures]) -> None:
 def _difference(axes: Axes, entries: list[Figures]) -> None:
     for entry, colour in zip(entries, COLOURS, strict=False):
         if windows := [window for window in entry["windows"] if window["difference"]]:
-            change, low, high = np.array(
-                [[*its["difference"].values()] for its in windows], float
-            ).T
+            differences = [[*window["difference"].values()] for window in windows]
+            change, low, high = np.array(differences, float).T
             starts = _starts(axes, windows)
             axes.fill_between(starts, low, high, color=colour, alpha=0.15, linewidth=0)
             axes.plot(starts, change, color=colour, marker=_marker(windows))
@@ -86,9 +85,8 @@ def _calibration(axes: Axes, histograms: list[Array | None]) -> None:
     for histogram, colour in zip(histograms, COLOURS, strict=False):
         if histogram is not None:
             weights = histogram.sum(axis=1)
-            parts = (
-                (np.cumsum(weights) - weights / 2) / weights.sum() * _CALIBRATION_POINTS
-            ).astype(int)
+            quantiles = (np.cumsum(weights) - weights / 2) / weights.sum()
+            parts = (quantiles * _CALIBRATION_POINTS).astype(int)
             terms = weights, weights / (1 + np.exp(-BIN_CENTRES)), histogram[:, 1]
             totals, predicted, observed = (np.bincount(parts, its) for its in terms)
             x, y = (its[totals > 0] / totals[totals > 0] for its in (predicted, observed))
@@ -112,10 +110,8 @@ def _roc(axes: Axes, histograms: list[Array]) -> None:
 
 def _precision_recall(axes: Axes, histograms: list[Array], rate: float) -> None:
     for (others, clicks), colour in zip(map(_called, histograms), COLOURS, strict=False):
-        recall = clicks / clicks[-1]
-        axes.plot(
-            recall[recall > 0.002], (clicks / (others + clicks))[recall > 0.002], color=colour
-        )
+        recall, precision = clicks / clicks[-1], clicks / (others + clicks)
+        axes.plot(recall[recall > 0.002], precision[recall > 0.002], color=colour)
     axes.axhline(rate, **_GUIDE)
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
 

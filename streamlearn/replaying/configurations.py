@@ -51,9 +51,14 @@ class Configuration:
         return dataclasses.replace(self, name=name, settings=settings, **timing)
 
 
+def _spelling(name: str) -> str:
+    """A setting's option, without its dashes or its opposite."""
+    return option(name).split("/")[0][2:]
+
+
 def _setting(key: str) -> str:
     """The setting that an option's or keyword's name stands for, if it may vary."""
-    spellings = {option(name).split("/")[0][2:]: name for name in (*DECLARED, *TIMING)}
+    spellings = {_spelling(name): name for name in (*DECLARED, *TIMING)}
     spelling = str(key).strip().lstrip("-").replace("_", "-")
     name = spellings.get(spelling, spelling.replace("-", "_"))
     may_vary = {*Settings().of_groups(*FIXED_GROUPS), *TIMING} - {*_SAME_FOR_ALL}
@@ -148,7 +153,7 @@ def combine(
             raise UsageError(f"--try {printable(key)} lacks a value; write none for the default")
     found = []
     for (title, own), *point in itertools.product((named or {"": {}}).items(), *axes):
-        parts = (f"{option(key).split('/')[0][2:]}={_shown(value)}" for key, value in point)
+        parts = (f"{_spelling(key)}={_shown(value)}" for key, value in point)
         name = " ".join([str(title), *parts]).strip() or "baseline"
         try:
             found.append(_with(_with(base, name, own), name, dict(point)))

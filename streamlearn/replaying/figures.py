@@ -31,6 +31,10 @@ def _ratio(above: float, below: float) -> float | None:
     return above / below if below else None
 
 
+def _log(rate: float) -> float:
+    return math.log(max(rate, 1e-300))
+
+
 def figures(sums: Array, auc: float | None, settings: Settings) -> Figures:
     """The metrics of one set of sums. One that does not apply is None."""
     weight, clicks, called, right = sums[[WEIGHT, LABEL, CALLED, CALLED_RIGHT]].tolist()
@@ -53,30 +57,33 @@ def figures(sums: Array, auc: float | None, settings: Settings) -> Figures:
     }
 
 
+def overall_figures(outcome: Outcome) -> Figures:
+    """A model that has diverged has no metrics."""
+    totals, auc = (0 * outcome.totals, None) if outcome.failure else (outcome.totals, outcome.auc)
+    return figures(totals, auc, outcome.configuration.settings)
+
+
 def constant_sums(sums: Array, outcome: Outcome, threshold: float) -> Array:
     """What `sums` would be for the one prediction that is best over all rows, in hindsight."""
     totals, loss = outcome.totals, outcome.configuration.settings.loss
     rate, weights, labels = totals[LABEL] / totals[WEIGHT], sums[..., WEIGHT], sums[..., LABEL]
-    out, prediction, tiny = sums.copy(), rate, 1e-300
+    out, prediction = sums.copy(), rate
     if loss == "logistic":
         others = np.maximum(weights - labels, 0)
-        out[..., LOSS] = -labels * math.log(max(rate, tiny)) - others * math.log(
-            max(1 - rate, tiny)
-        )
+        out[..., LOSS] = -labels * _log(rate) - others * _log(1 - rate)
     elif loss == "hinge":
         prediction = 1 if rate > 0.5 else -1
         out[..., LOSS] = 2 * (weights - labels if rate > 0.5 else labels)
     elif loss == "squared":
         out[..., LOSS] = sums[..., LOSS_AT_ZERO] + rate * (rate * weights - 2 * labels)
     elif loss == "poisson":
-        change = (rate - 1) * weights - labels * math.log(max(rate, tiny))
+        change = (rate - 1) * weights - labels * _log(rate)
         out[..., LOSS] = sums[..., LOSS_AT_ZERO] + 2 * change
     else:
         out[..., LOSS] = outcome.quantile_floor * weights  # true of the total, not of each block
     out[..., PREDICTION] = prediction * weights
-    out[..., CALLED], out[..., CALLED_RIGHT] = (prediction >= threshold) * np.array(
-        [weights, labels]
-    )
+    is_called = prediction >= threshold
+    out[..., CALLED], out[..., CALLED_RIGHT] = is_called * weights, is_called * labels
     return out
 
 

@@ -123,7 +123,8 @@ class Windows:
         moves: list[Move] = []
         while untimed + len(places) < len(values):
             more, move = self._place_what_fits(values[untimed + len(places) :])
-            moves += [move] * bool(len(move.groups))
+            if len(move.groups):
+                moves.append(move)
             places = np.concatenate([self._moved(places, move), more])
             if untimed + len(places) < len(values):
                 moves.append(self._widen())

@@ -10,6 +10,7 @@ import numpy as np
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.memory import load, store
 from streamlearn.compiled.scratch import Scratch
+from streamlearn.compiled.stopwatch import working_seconds
 from streamlearn.evaluation.bad_rows import BadRows
 from streamlearn.hashing.spaces import FIRST_SLOT
 from streamlearn.learning.encoder import Chunk
@@ -18,7 +19,6 @@ from streamlearn.replaying.configurations import Configuration
 from streamlearn.replaying.grouping import Placement
 from streamlearn.replaying.schedule import Scheduled
 from streamlearn.replaying.scoreboard import Scoreboard
-from streamlearn.replaying.stopwatch import working_seconds
 from streamlearn.rows import Batch, Features
 from streamlearn.running.formatting import prediction_lines
 from streamlearn.settings import FEATURES, VW_FEATURES
@@ -60,9 +60,8 @@ class Lane:
         self.seconds = 0.0
         self.timing = configuration.label_delay, configuration.freeze_after
         features = model.settings.of_groups(FEATURES, VW_FEATURES) | {"value_scale": None}
-        if model.settings.hashing == "native" and not (
-            model.space.per_field or model.space.minhash
-        ):
+        has_own_ranges = model.space.per_field or model.space.minhash
+        if model.settings.hashing == "native" and not has_own_ranges:
             del features["bits"]  # a smaller table's slots are the low bits of a larger one's
         self.encoding = repr((self.timing, configuration.without, configuration.only, features))
         # In this order, a lane follows one whose encoding it can use.

@@ -12,18 +12,14 @@ from streamlearn.cluster.connection import Cluster, connect
 from streamlearn.cluster.shards import require_files
 from streamlearn.cluster.spread import Spread
 from streamlearn.cluster.tasks import Note, noting
-from streamlearn.compiled.tables import available_bytes
 from streamlearn.errors import UsageError
 from streamlearn.readers.inputs import Input
-from streamlearn.replaying.comparison import Runner
 from streamlearn.replaying.configurations import Configuration
-from streamlearn.replaying.plan import Outcome, Plan
-from streamlearn.replaying.running import plan_passes, run_configurations
+from streamlearn.replaying.plan import Outcome, Plan, Runner
+from streamlearn.replaying.running import default_memory, plan_passes, run_configurations
 from streamlearn.replaying.source import Source
 
 log = logging.getLogger("streamlearn")
-
-_SHARE_OF_MEMORY = 0.6
 
 
 def _deal(configurations: Sequence[Configuration], hands: int) -> list[list[int]]:
@@ -43,7 +39,7 @@ def _replay(
     inputs: list[Input], plan: Plan, neighbours: int, configurations: list[Configuration]
 ) -> tuple[list[Outcome], list[Note]]:
     """So many `neighbours` may run on this machine at once."""
-    memory = plan.memory or int(_SHARE_OF_MEMORY * min(available_bytes(), 1 << 50) / neighbours)
+    memory = plan.memory or default_memory() // neighbours
     screened = plan.screened and _on_a_worker(plan.screened)
     plan = dataclasses.replace(plan, memory=memory, screened=screened)
     with noting() as notes, contextlib.closing(Source(inputs)) as source:

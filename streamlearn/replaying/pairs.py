@@ -67,13 +67,13 @@ class PairScreen:
             row[: self._held] = row[: 2 * self._held : 2]
             row[self._held :] = 0
 
+    def _sampled(self, rows: Array) -> Array:
+        return rows[-self._seen % self._stride :: self._stride]
+
     def add(self, batch: Batch, model: Model, scores: Array) -> None:
         labels, weights, _, faults = (its[: batch.size] for its in batch.targets)
         usable = np.flatnonzero((faults == 0) & (weights > 0) & ~np.isnan(labels + scores))
-        while (
-            self._held + len(rows := usable[-self._seen % self._stride :: self._stride])
-            > _MOST_ROWS
-        ):
+        while self._held + len(rows := self._sampled(usable)) > _MOST_ROWS:
             self._thin()
         self._seen += len(usable)
         columns = np.full(len(batch.fields.names), -1)

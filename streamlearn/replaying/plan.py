@@ -1,5 +1,6 @@
 """What to measure in a replay, and what one configuration's run gives. Both can be pickled."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,3 +59,6 @@ class Outcome:
         if self.failure or not self.totals[WEIGHT]:
             return float("inf")
         return -(self.auc or 0) if by_auc else self.totals[LOSS] / self.totals[WEIGHT]
+
+
+Runner = Callable[[Sequence[Configuration], Plan], list[Outcome]]

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 
 from streamlearn.errors import DataError, printable
 from streamlearn.evaluation.auc import area
-from streamlearn.replaying.figures import Figures, constant_sums, difference, figures
+from streamlearn.replaying.figures import (
+    Figures,
+    constant_sums,
+    difference,
+    figures,
+    overall_figures,
+)
 from streamlearn.replaying.plan import Log, Outcome, Plan
 from streamlearn.replaying.scoreboard import ROWS, WEIGHT, Groups, threshold_of
 from streamlearn.replaying.times import iso
@@ -70,7 +76,6 @@ def _breakdowns(outcome: Outcome, baseline: Outcome) -> Figures:
 
 def _entry(outcome: Outcome, baseline: Outcome) -> Figures:
     configuration, skipped = outcome.configuration, sum(outcome.skipped.values())
-    totals, auc = (0 * outcome.totals, None) if outcome.failure else (outcome.totals, outcome.auc)
     return {
         "name": configuration.name,
         "baseline": outcome is baseline,
@@ -80,7 +85,7 @@ def _entry(outcome: Outcome, baseline: Outcome) -> Figures:
         "error": outcome.failure,
         "rows": outcome.log.rows - skipped,
         "skipped": skipped,
-        **figures(totals, auc, configuration.settings),
+        **overall_figures(outcome),
         "difference": overall_difference(outcome, baseline),
         "seconds": outcome.seconds,
         "memory_bytes": outcome.table_bytes,
@@ -111,10 +116,8 @@ def check_same_rows(outcomes: Sequence[Outcome]) -> None:
     first = outcomes[0]
     for outcome in outcomes[1:]:
         configuration = outcome.configuration
-        if (
-            outcome.log.rows != first.log.rows
-            and configuration.reading == first.configuration.reading
-        ):
+        reads_alike = configuration.reading == first.configuration.reading
+        if reads_alike and outcome.log.rows != first.log.rows:
             raise DataError(
                 f"the input had {first.log.rows:,} rows in one pass and {outcome.log.rows:,} in "
                 "another; replay files that are no longer being written"

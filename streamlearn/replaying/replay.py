@@ -1,6 +1,5 @@
 """`streamlearn.replay`."""
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
@@ -9,9 +8,9 @@ from typing import Any
 from streamlearn.cluster.spread import spread_of
 from streamlearn.errors import DataError, UsageError
 from streamlearn.readers.inputs import find_inputs
-from streamlearn.replaying.comparison import FileName, Replay, Request, compare
+from streamlearn.replaying.comparison import Replay, compare
 from streamlearn.replaying.configurations import Configuration, Named, combine, read_named
-from streamlearn.replaying.running import run_configurations
+from streamlearn.replaying.request import FileName, Request
 from streamlearn.replaying.source import Source
 from streamlearn.running.scan import files_in
 
@@ -64,23 +63,16 @@ def replay(
     if not isinstance(tries, Mapping | None):
         raise UsageError('tries must map settings to their values, as in {"bits": [18, 22]}')
     compared = request.numbered(combine(options, configurations, tries or {}))
-    plan, files = request.plan(compared), files_in(data)
-    inputs = find_inputs(files or [], filesystem)
-    read += (its.path for its in inputs if its.path and not its.filesystem)
-    _check_outputs(request, compared, read)
+    plan = request.plan(compared)
     if spread := spread_of(client, shards):
         from streamlearn.cluster.runs import file_inputs
-        from streamlearn.replaying.on_cluster import cluster_runner
 
-        with cluster_runner(spread, file_inputs(data, y, filesystem)) as run:
-            result = compare(compared, request, plan, run)
+        inputs = file_inputs(data, y, filesystem)
     else:
-        with contextlib.closing(Source(inputs or data, y)) as source:
-            if request.has_variants:
-                source.allow_rereading()
-            result = compare(
-                compared, request, plan, lambda its, how: run_configurations(its, source, how)
-            )
+        inputs = find_inputs(files_in(data) or [], filesystem)
+    read += (its.path for its in inputs if its.path and not its.filesystem)
+    _check_outputs(request, compared, read)
+    result = compare(compared, request, plan, Source(inputs or data, y), spread)
     if request.report is not None:
         result.save_report(request.report)
     return result

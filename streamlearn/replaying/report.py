@@ -28,6 +28,7 @@ i { display: inline-block; width: 16px; height: 4px; margin: 0 6px 3px 0; }
 figure { flex: 1 1 320px; max-width: 700px; margin: 0; } svg { width: 100%; height: auto; }
 </style></head><body><h1>Replay</h1>"""
 _CLASSES = {"better": "better", "worse": "worse", "diverged": "worse", "LEAK?": "worse"}
+_TIMING_NOTES = {"label_delay": "Labels arrive after", "freeze_after": "Learning stops after"}
 
 
 def _table(table: tables.Table, colours: Mapping[int, str] = {}) -> str:
@@ -78,10 +79,7 @@ def _notes(summary: Figures, drawn: int) -> str:
         if time["rows_backwards"]:
             backwards = f"Time runs backwards in {time['rows_backwards']:,} rows."
             notes.append(f'<span class="warning">{backwards}</span>')
-    for key, words in (
-        ("label_delay", "Labels arrive after"),
-        ("freeze_after", "Learning stops after"),
-    ):
+    for key, words in _TIMING_NOTES.items():
         values = {entry[key] for entry in summary["configurations"]}
         if len(values) == 1 and (value := values.pop()):
             notes.append(f"{words} {escape(printable(value))}.")

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import io
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from streamlearn.archives.atomic import replacing
 from streamlearn.compiled import tables
@@ -26,7 +26,7 @@ from streamlearn.storage import model_file
 
 log = logging.getLogger("streamlearn")
 
-_SHARE_OF_MEMORY = 0.6  # by default
+_SHARE_OF_MEMORY = 0.6
 _LANE_BYTES = 16 << 20  # besides the tables: the scoreboard and its AUC
 _MOST_LANES = 200  # which keeps their open files within the usual limit
 _EXPECTED_FIELDS = 64  # for tables that grow with each field
@@ -54,9 +54,13 @@ def _expected_bytes(configuration: Configuration) -> int:
     return _table_bytes(model) + growth + _LANE_BYTES
 
 
+def default_memory() -> int:
+    return int(_SHARE_OF_MEMORY * min(tables.available_bytes(), 1 << 50))  # which may be infinite
+
+
 def plan_passes(configurations: Sequence[Configuration], memory: int | None) -> list[list[int]]:
     """The indices of the configurations in each pass. Each joins the first that has room for it."""
-    budget = memory or _SHARE_OF_MEMORY * tables.available_bytes()
+    budget = memory or default_memory()
     sizes, passes = [*map(_expected_bytes, configurations)], list[list[int]]()
     readings = [configuration.reading for configuration in configurations]
     for index, size in enumerate(sizes):
@@ -135,31 +139,13 @@ def _run_pass(
         source.read(run)
         seen = run.conclude()
         outcomes = [_outcome(lane, run, seen, plan) for lane in lanes]
-    lane, best = min(
-        zip(lanes, outcomes, strict=True), key=lambda its: its[1].cost(plan.ranks_by_auc)
-    )
+    pairs = zip(lanes, outcomes, strict=True)
+    lane, best = min(pairs, key=lambda pair: pair[1].cost(plan.ranks_by_auc))
     if plan.keeps_winner and not best.failure:
         run.learn_late_rows()
         model_file.save(lane.model, stored := io.BytesIO())
         best.model = stored.getvalue()
     return outcomes
-
-
-@contextlib.contextmanager
-def each_message_once() -> Iterator[None]:
-    """Passes over the same rows would repeat their warnings."""
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        count = len(said)
-        said.add(record.getMessage())
-        return len(said) > count
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
 
 
 def run_configurations(

@@ -133,9 +133,8 @@ class Schedule:
             now = numbers if self._delay.in_rows else times
             if self._waiting and self._waiting[0].batch.fields is not batch.fields:
                 raise DataError("--label-delay cannot mix tables with VW or libsvm text")
-            self._waiting.append(
-                _Waiting(_kept(batch), now + self._delay.size + self._delay.in_rows)
-            )
+            arrivals = now + self._delay.size + self._delay.in_rows
+            self._waiting.append(_Waiting(_kept(batch), arrivals))
             return self._interleave(batch, now[:learning])
         if self._is_frozen:
             self._waiting.clear()
@@ -161,10 +160,8 @@ class Schedule:
         scored = rows + np.searchsorted(before, rows, "right")
         ends = np.cumsum([len(arrivals) for *_, arrivals in due])
         learned = np.split(before + np.arange(len(before)), ends[:-1])
-        parts = [
-            (batch, 0, scored),
-            *((b, at, p) for (b, at, _), p in zip(due, learned, strict=True)),
-        ]
+        parts = [(batch, 0, scored)]
+        parts += ((old, first, to) for (old, first, _), to in zip(due, learned, strict=True))
 
         lengths = np.zeros(size + 1, np.int64)
         for part, first, places in parts:

@@ -121,10 +121,8 @@ class Scoreboard:
         terms = scratch.array("terms", np.float64, SUMS * rows)
         bins = scratch.array("score bins", np.int32, rows)
         kept, signed = (scratch.array(name, np.float64, rows) for name in ("kept", "signed"))
-        weight, threshold = self._negative_weight, self._threshold
-        _measure(
-            self._loss, scores, targets, weight, threshold, bool(self._auc), terms, bins, signed
-        )
+        weight, threshold, is_binary = self._negative_weight, self._threshold, bool(self._auc)
+        _measure(self._loss, scores, targets, weight, threshold, is_binary, terms, bins, signed)
         for groups, placement in zip(self.groups, placements, strict=True):
             groups.make_room(placement)
             sums, histograms = groups.sums.reshape(-1), groups.histograms.reshape(-1)

@@ -43,33 +43,19 @@ def ranked_table(summary: Figures) -> Table:
     rows = []
     for entry in entries:
         change = _change(entry["difference"])
-        change[2] = (
-            "diverged" if entry.get("error") else "baseline" * entry.get("baseline", 0) or change[2]
-        )
+        if entry.get("error"):
+            change[2] = "diverged"
+        elif entry.get("baseline"):
+            change[2] = "baseline"
         costs = ["", ""]
         if "seconds" in entry:
             costs = [f"{entry['seconds']:.2f}", f"{entry['memory_bytes'] / 2**20:,.1f}"]
         name = [str(entry.get("rank", "")), printable(entry["name"])]
-        rows.append(
-            [
-                *name,
-                _number(entry["loss"], 5),
-                *change,
-                *(_number(entry[k]) for k in others),
-                *costs,
-            ]
-        )
+        metrics = [_number(entry[key]) for key in others]
+        rows.append([*name, _number(entry["loss"], 5), *change, *metrics, *costs])
     is_logistic = all(its["settings"]["loss"] == "logistic" for its in summary["configurations"])
     loss = "log loss" if is_logistic else "loss"
-    header = [
-        "#",
-        "configuration",
-        loss,
-        *_CHANGE,
-        *map(_METRICS.__getitem__, others),
-        "CPU s",
-        "MiB",
-    ]
+    header = ["#", "configuration", loss, *_CHANGE, *(_METRICS[k] for k in others), "CPU s", "MiB"]
     skipped = f", {summary['skipped']:,} skipped" * bool(summary["skipped"])
     order = "AUC" if summary["ranked_by"] == "auc" else loss
     return Table(f"{summary['rows']:,} rows{skipped}, ranked by {order}", header, rows, names=2)

@@ -88,9 +88,8 @@ def _read_patterned(text: Spans, pattern: str, times: Array) -> None:
 
 
 def iso(time: int) -> str:
-    return str(
-        np.datetime_as_string(np.datetime64(time, "us"), "us" if time % SECOND else "s", "UTC")
-    )
+    moment = np.datetime64(time, "us")
+    return str(np.datetime_as_string(moment, "us" if time % SECOND else "s", "UTC"))
 
 
 class TimeFormat:
@@ -114,7 +113,7 @@ class TimeFormat:
             if self.spelling:
                 raise UsageError("the time column holds timestamps, so --time-format has no use")
             times = cells.view(np.int64)
-            times = np.where((np.abs(times) < _FARTHEST), times, UNREADABLE)
+            times = np.where(np.abs(times) < _FARTHEST, times, UNREADABLE)
             return np.where(is_good, times, NO_TIME)
         times = np.where(is_good, 0, NO_TIME)
         if self._pattern:

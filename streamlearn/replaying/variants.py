@@ -1,6 +1,7 @@
 """Variants of the baseline: without each field (`--ablate`), and with one more cross."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from streamlearn.errors import UsageError, printable
 from streamlearn.fields import fold
 from streamlearn.learning.factors import FACTOR_OPTIONS
 from streamlearn.replaying.configurations import Configuration
-from streamlearn.replaying.figures import Figures, constant_sums, figures
+from streamlearn.replaying.figures import Figures, constant_sums, overall_figures
 from streamlearn.replaying.pairs import MOST_FIELDS
 from streamlearn.replaying.plan import Outcome
 from streamlearn.replaying.ranking import overall_difference
@@ -46,9 +47,7 @@ def ablations(baseline: Outcome) -> list[Configuration]:
 
 
 def _line(outcome: Outcome, baseline: Outcome) -> Figures:
-    totals, auc = (0 * outcome.totals, None) if outcome.failure else (outcome.totals, outcome.auc)
-    found = figures(totals, auc, outcome.configuration.settings)
-    change = overall_difference(outcome, baseline)
+    found, change = overall_figures(outcome), overall_difference(outcome, baseline)
     return {"loss": found["loss"], "auc": found["auc"], "difference": change}
 
 
@@ -88,7 +87,7 @@ def cross_candidates(baseline: Outcome, wanted: int) -> list[Configuration]:
         log.warning(f"--suggest-crosses looks only at the first {MOST_FIELDS} fields")
     crosses = baseline.configuration.settings.crosses
     new = (pair for pair in baseline.pairs if _key(pair) not in map(_key, crosses))
-    pairs = [pair for pair, _ in zip(new, range(2 * wanted + _SPARE_CANDIDATES), strict=False)]
+    pairs = itertools.islice(new, 2 * wanted + _SPARE_CANDIDATES)
     return [_variant(baseline, ":".join(pair), crosses=(*crosses, pair)) for pair in pairs]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from data_gen import Log, write
-from streamlearn.cluster import shards
+from streamlearn.cluster import schedule, shards
 
 
 @pytest.fixture(scope="session")
@@ -15,4 +15,5 @@ def logs(tmp_path_factory):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(shards, "LEAST_ROWS", 50)
+    for module in schedule, shards:
+        monkeypatch.setattr(module, "LEAST_ROWS", 50)

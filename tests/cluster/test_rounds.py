@@ -63,7 +63,7 @@ def test_rounds_learn_as_well_as_one_pass(log, settings, shards, tolerance):
     "settings", [{}, {"min_count": 2}, {"hash_space": "per-field", "field_bits": 8}]
 )
 def test_one_shard_a_round_is_the_sequential_pass(logs, settings, monkeypatch):
-    monkeypatch.setattr("streamlearn.cluster.shards.MOST_ROWS", 2500)
+    monkeypatch.setattr("streamlearn.cluster.schedule.MOST_ROWS", 2500)
     alone, spread = (sl.Learner(bits=14, **settings) for _ in range(2))
     expected, run = alone.learn(logs / "log.csv"), learn(spread, logs / "log.csv", 1)
     assert run.rounds == [1, 1, 1]

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamlearn as sl
-from streamlearn.cluster.shards import Cutter, next_round, safe_growth
+from streamlearn.cluster.schedule import next_round, safe_growth
+from streamlearn.cluster.shards import Cutter
 from streamlearn.readers.files import read_files
 from streamlearn.readers.inputs import find_inputs
 from streamlearn.readers.schema import Purpose

@@ -14,13 +14,13 @@ from sklearn import metrics as sk
 import streamlearn as sl
 from bench.replay import expected_loss
 from data_gen import Log
+from streamlearn.compiled.stopwatch import working_seconds
 from streamlearn.readers.inputs import find_inputs
 from streamlearn.replaying import ranking
 from streamlearn.replaying.configurations import combine
 from streamlearn.replaying.plan import Plan
 from streamlearn.replaying.running import plan_passes, run_configurations
 from streamlearn.replaying.source import Source
-from streamlearn.replaying.stopwatch import working_seconds
 
 NAMED = {
     "plain": {},
