@@ -9,6 +9,7 @@ from typing import Any
 from streamlearn.cluster import parts, tasks
 from streamlearn.cluster.collecting import Collector, output_kind
 from streamlearn.cluster.connection import Cluster, Stopped, connect
+from streamlearn.cluster.files import file_inputs
 from streamlearn.cluster.rounds import HeldModel
 from streamlearn.cluster.rules import rule_for
 from streamlearn.cluster.schedule import next_round
@@ -18,24 +19,15 @@ from streamlearn.errors import UsageError
 from streamlearn.explaining.column_counts import ColumnCounts
 from streamlearn.learning.model import Model
 from streamlearn.readers.blocks import Piece
-from streamlearn.readers.inputs import Input, find_inputs
+from streamlearn.readers.inputs import Input
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.running.run import Run
-from streamlearn.running.scan import Pass, files_in
+from streamlearn.running.scan import Pass
 from streamlearn.settings import DECLARED, PASSES, option
 
 # A round costs the scheduler a task for each shard and part, and beyond these it is the limit.
 _MOST_PARTS = _MOST_DEFAULT_SHARDS = 32
 _GRACE_SECONDS = 30  # that the model has to come back after a signal
-
-
-def file_inputs(data: Any, y: Any, filesystem: Any) -> list[Input]:
-    files = files_in(
-        list(data) if isinstance(data, Iterator) and not hasattr(data, "read") else data
-    )
-    if files is None or y is not None:
-        raise UsageError("a cluster reads only files, which hold their labels; pass their paths")
-    return find_inputs(files, filesystem)
 
 
 class ClusterRun(Run):

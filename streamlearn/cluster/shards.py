@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from streamlearn import limits
+from streamlearn.cluster.files import require_files
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.errors import DataError, StreamlearnError, UsageError
+from streamlearn.errors import DataError, StreamlearnError
 from streamlearn.readers.blocks import Block
 from streamlearn.readers.files import is_parquet
 from streamlearn.readers.inputs import Input
@@ -104,12 +105,6 @@ def _extent(input: Input, schema: Schema) -> _Extent:
         dialect = Dialect(ord(shape.delimiter), shape.width) if shape.format == "csv" else None
         return _Extent(size, rows, functools.partial(_next_line, input, dialect))
     return _Extent(size, size / 100)
-
-
-def require_files(inputs: Sequence[Input]) -> None:
-    for input in inputs:
-        if input.size is None:
-            raise UsageError(f"{input.name} is not a file that workers can open; name files")
 
 
 class Cutter:

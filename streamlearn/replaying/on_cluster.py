@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from streamlearn.cluster.connection import Cluster, connect
-from streamlearn.cluster.shards import require_files
+from streamlearn.cluster.files import require_files
 from streamlearn.cluster.spread import Spread
 from streamlearn.cluster.tasks import Note, noting
 from streamlearn.errors import UsageError

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from streamlearn.cluster.files import file_inputs, with_paths_listed
 from streamlearn.cluster.spread import spread_of
 from streamlearn.errors import DataError, UsageError
 from streamlearn.readers.inputs import find_inputs
@@ -15,13 +16,14 @@ from streamlearn.replaying.source import Source
 from streamlearn.running.scan import files_in
 
 
-def _check_outputs(
-    request: Request, compared: Sequence[Configuration], read: Sequence[FileName]
-) -> None:
+def _outputs(request: Request, compared: Sequence[Configuration]) -> list[FileName]:
+    named = request.output, request.report, compared[0].settings.cache
+    return [path for path in (*named, *(its.predictions for its in compared)) if path]
+
+
+def _check_outputs(outputs: Sequence[FileName], read: Sequence[FileName]) -> None:
     taken = {os.path.realpath(path) for path in read}
-    request.make_folder()
-    written = request.output, request.report, compared[0].settings.cache
-    for path in filter(None, (*written, *(its.predictions for its in compared))):
+    for path in outputs:
         real = os.path.realpath(path)
         if real in taken:
             raise UsageError(f"{path} is also an input or another output; choose another name")
@@ -63,15 +65,15 @@ def replay(
     if not isinstance(tries, Mapping | None):
         raise UsageError('tries must map settings to their values, as in {"bits": [18, 22]}')
     compared = request.numbered(combine(options, configurations, tries or {}))
-    plan = request.plan(compared)
-    if spread := spread_of(client, shards):
-        from streamlearn.cluster.runs import file_inputs
-
-        inputs = file_inputs(data, y, filesystem)
-    else:
-        inputs = find_inputs(files_in(data) or [], filesystem)
+    plan, spread = request.plan(compared), spread_of(client, shards)
+    outputs = _outputs(request, compared)
+    if any(map(os.path.exists, outputs)):  # only then, since looking takes an iterator's first row
+        data = with_paths_listed(data)
+    files = files_in(data) or []
+    inputs = file_inputs(data, y, filesystem) if spread else find_inputs(files, filesystem)
     read += (its.path for its in inputs if its.path and not its.filesystem)
-    _check_outputs(request, compared, read)
+    request.make_folder()
+    _check_outputs(outputs, read)
     result = compare(compared, request, plan, Source(inputs or data, y), spread)
     if request.report is not None:
         result.save_report(request.report)

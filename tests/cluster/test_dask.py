@@ -142,12 +142,13 @@ def test_an_unreachable_scheduler_is_named(listens, monkeypatch):
     [
         ("--shards 2", "need --cluster"),
         ("--workers 0", "--workers must be"),
-        ("--workers 2 --cluster tcp://127.0.0.1:1", "choose one"),
+        ("--workers 2 --cluster {}", "choose one"),
         ("--workers 2 --follow", "--follow does not work"),
     ],
 )
-def test_options_that_do_not_fit_are_refused(logs, options, complaint):
-    assert complaint in support.run("train", logs / "log.csv", *options.split(), status=2).stderr
+def test_options_that_do_not_fit_are_refused(client, logs, options, complaint):
+    given = options.format(client.scheduler.address).split()
+    assert complaint in support.run("train", logs / "log.csv", *given, status=2).stderr
 
 
 def test_a_killed_worker_changes_nothing(client, logs, small_shards):

@@ -77,6 +77,13 @@ def test_a_large_cluster_takes_more_than_32_shards_only_if_asked(logs, shards, e
     assert max(run.rounds) == expected
 
 
+def test_a_stream_of_rows_is_refused_without_being_read_to_its_end():
+    rows = ({"ad": k, "click": k % 2} for k in range(100))
+    with pytest.raises(sl.UsageError, match="only files"):
+        learn(sl.Learner(bits=10), rows, 2)
+    assert len(list(rows)) == 99
+
+
 def test_the_model_does_not_depend_on_how_many_workers_merge(logs):
     models = [sl.Learner(bits=14) for _ in range(2)]
     for model, workers in zip(models, (1, 3), strict=True):

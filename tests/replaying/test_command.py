@@ -101,6 +101,11 @@ def test_an_output_that_would_replace_the_log_is_refused(log):
         sl.replay(log, report=log)
 
 
+def test_an_output_replaces_no_path_that_an_iterator_gives(log):
+    with pytest.raises(sl.UsageError, match="also an input"):
+        sl.replay(log.parent.glob(log.name), report=log)
+
+
 def test_predictions_and_the_report_replace_nothing_that_is_read(log, tmp_path):
     (copy := tmp_path / "1.txt").write_bytes(log.read_bytes())
     (named := tmp_path / "named.toml").write_text("[live]")

@@ -1,0 +1,31 @@
+"""The files of a run, which must be such that workers can open them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from streamlearn.errors import UsageError
+from streamlearn.readers import memory
+from streamlearn.readers.inputs import Input, find_inputs
+from streamlearn.running.scan import files_in
+
+
+def with_paths_listed(data: Any) -> Any:
+    """An iterator may give paths, frames or dicts. Only one of paths is read to its end."""
+    if isinstance(data, Iterator) and not files_in(data) and not memory.is_bulk(data):
+        first = list(itertools.islice(data, 1))
+        return [*first, *data] if files_in(first) else itertools.chain(first, data)
+    return data
+
+
+def file_inputs(data: Any, y: Any, filesystem: Any) -> list[Input]:
+    files = files_in(with_paths_listed(data))
+    if files is None or y is not None:
+        raise UsageError("a cluster reads only files, which hold their labels; pass their paths")
+    return find_inputs(files, filesystem)
+
+
+def require_files(inputs: Sequence[Input]) -> None:
+    for input in inputs:
+        if input.size is None:
+            raise UsageError(f"{input.name} is not a file that workers can open; name files")
