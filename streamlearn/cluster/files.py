@@ -1,21 +1,11 @@
 """The files of a run, which must be such that workers can open them."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from streamlearn.errors import UsageError
-from streamlearn.readers import memory
 from streamlearn.readers.inputs import Input, find_inputs
-from streamlearn.running.scan import files_in
-
-
-def with_paths_listed(data: Any) -> Any:
-    """An iterator may give paths, frames or dicts. Only one of paths is read to its end."""
-    if isinstance(data, Iterator) and not files_in(data) and not memory.is_bulk(data):
-        first = list(itertools.islice(data, 1))
-        return [*first, *data] if files_in(first) else itertools.chain(first, data)
-    return data
+from streamlearn.running.scan import files_in, with_paths_listed
 
 
 def file_inputs(data: Any, y: Any, filesystem: Any) -> list[Input]:

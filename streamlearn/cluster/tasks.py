@@ -10,8 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from streamlearn.cluster.parts import Head, Part, assemble, changes_of, head_of
 from streamlearn.cluster.shards import Shard
 from streamlearn.compiled import Array
@@ -26,6 +24,7 @@ from streamlearn.readers.inputs import Input
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import Batch, Position
 from streamlearn.running.formatting import prediction_lines
+from streamlearn.running.outputs import rejected_lines
 from streamlearn.running.run import Run, schema_for
 from streamlearn.running.scan import Pass, Scan
 from streamlearn.sketches.count_min import CountMin
@@ -138,8 +137,7 @@ def _output(kind: str, batch: Batch, predictions: Array) -> bytes:
         return predictions.tobytes()
     if kind == LINES:
         return bytes(prediction_lines(predictions, batch.tags, _scratch))
-    bad = np.flatnonzero(batch.targets.faults[: len(predictions)]).tolist()
-    return b"".join(batch.origin.raw(row) + b"\n" for row in bad)
+    return rejected_lines(batch, len(predictions))
 
 
 def run_shard(job: Job, head: Head, parts: Sequence[Part], shard: Shard) -> list[Any]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamlearn.cluster.files import file_inputs, with_paths_listed
+from streamlearn.cluster.files import file_inputs
 from streamlearn.cluster.spread import spread_of
 from streamlearn.errors import DataError, UsageError
 from streamlearn.readers.inputs import find_inputs
@@ -13,7 +13,7 @@ from streamlearn.replaying.comparison import Replay, compare
 from streamlearn.replaying.configurations import Configuration, Named, combine, read_named
 from streamlearn.replaying.request import FileName, Request
 from streamlearn.replaying.source import Source
-from streamlearn.running.scan import files_in
+from streamlearn.running.scan import files_in, with_paths_listed
 
 
 def _outputs(request: Request, compared: Sequence[Configuration]) -> list[FileName]:
