@@ -106,10 +106,8 @@ def _encoding(value: str) -> str:
 def _max_bad(value: Any) -> int | float:
     """An int is a count of rows; a float is a share."""
     if isinstance(value, str):
-        percent = value.endswith("%")
-        value = (
-            int(value) if value.isdigit() else float(value.rstrip("%")) / (100 if percent else 1)
-        )
+        whole = 100 if value.endswith("%") else 1
+        value = int(value) if value.isdigit() else float(value.rstrip("%")) / whole
     return _require(value, 0 <= value <= (1 if isinstance(value, float) else math.inf))
 
 

@@ -35,10 +35,7 @@ class Settings:
         INPUT, FLAG, None, "Whether a table starts with column names.", "--header/--no-header"
     )
     delimiter: str | None = _setting(
-        INPUT,
-        kinds.DELIMITER,
-        None,
-        "What separates cells; found among , ; | and tab.",
+        INPUT, kinds.DELIMITER, None, "What separates cells; found among , ; | and tab."
     )
     decimal: str = _setting(
         INPUT,
@@ -61,10 +58,7 @@ class Settings:
         COLUMNS, NAME, None, "The label column; otherwise found by name, or first if unnamed."
     )
     positive: str | None = _setting(
-        COLUMNS,
-        kinds.LABEL,
-        None,
-        "The label that counts as a click; every other label does not.",
+        COLUMNS, kinds.LABEL, None, "The label that counts as a click; every other label does not."
     )
     weight: str | None = _setting(COLUMNS, NAME, None, "A column of row weights.")
     ignore: tuple[str, ...] = _setting(COLUMNS, NAMES, (), "Fields to leave out.")

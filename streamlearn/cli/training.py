@@ -43,10 +43,9 @@ def _starting_model(resume: str | None, changes: Mapping[str, Any]) -> Model:
         model.reconfigure(changes)
         return model
     model = Model(Settings().updated(changes))
-    if changes.get("optimizer", "auto") == "auto" and model.settings.optimizer != "bayes":
-        log.info(
-            f"for this loss and these penalties, --optimizer auto is {model.settings.optimizer}"
-        )
+    chosen = model.settings.optimizer
+    if changes.get("optimizer", "auto") == "auto" and chosen != "bayes":
+        log.info(f"for this loss and these penalties, --optimizer auto is {chosen}")
     return model
 
 
@@ -62,24 +61,32 @@ def _spare_paths(wanted: str) -> Iterator[Path]:
         yield next(folder / name for name in names if not (folder / name).exists())
 
 
-def rescue(run: Run, session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
+def _learned(model: Model) -> str:
+    return f"The {model.rows_learned:,} rows learned so far"
+
+
+def save_aside(model: Model, wanted: str, resume_flag: str) -> str:
+    """Save an unfinished model, but not under the name `wanted`. Returns a sentence on where."""
+    for path in _spare_paths(wanted):
+        with contextlib.suppress(DataError):
+            model_file.save(model, path)
+            return f"{_learned(model)} are saved in {path}; {resume_flag} takes it."
+    return f"{_learned(model)} could not be saved."
+
+
+def _rescue(run: Run, session: Session, files: TrainingFiles, checkpoint: Checkpoint | None) -> str:
     """Keep what an unfinished run has learned. Returns a sentence that says where."""
-    wanted = files.output or files.checkpoint
-    learned = f"The {run.model.rows_learned:,} rows learned so far"
+    wanted, learned = files.output or files.checkpoint, _learned(run.model)
     if checkpoint and (run.is_consistent or not checkpoint.has_position):
         with contextlib.suppress(DataError, OSError):
             checkpoint.save(run, session.outputs)
             return f"{learned} are saved in {checkpoint.path}; the same command continues from it."
     if wanted is None:
         return f"{learned} are not saved, since there is no -o."
-    earlier = ""
+    saved = save_aside(run.model, wanted, "--resume")
     if checkpoint and os.path.exists(checkpoint.path):
-        earlier = f" The same command continues from the earlier {checkpoint.path}."
-    for path in _spare_paths(wanted):
-        with contextlib.suppress(DataError):
-            model_file.save(run.model, path)
-            return f"{learned} are saved in {path}; --resume takes it.{earlier}"
-    return f"{learned} could not be saved.{earlier}"
+        return f"{saved} The same command continues from the earlier {checkpoint.path}."
+    return saved
 
 
 def _open_checkpoint(session: Session, files: TrainingFiles) -> Checkpoint | None:
@@ -160,11 +167,11 @@ def run_training(
             model_file.save(run.model, files.output)
     except Exception as error:
         if run.model.rows_learned > rows_before and not isinstance(error, DivergedError):
-            error.add_note(rescue(run, session, files, checkpoint))
+            error.add_note(_rescue(run, session, files, checkpoint))
         raise
     if status == 0:
         session.report(run, as_json)
     elif run.model.rows_learned > rows_before:
         cause = "the output was closed" if status == 128 + signal.SIGPIPE else "interrupted"
-        log.warning(f"{cause}. {rescue(run, session, files, checkpoint)}")
+        log.warning(f"{cause}. {_rescue(run, session, files, checkpoint)}")
     return status

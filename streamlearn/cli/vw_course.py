@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from streamlearn import kinds
 from streamlearn.cli.progress import Console
 from streamlearn.cli.session import Session
-from streamlearn.cli.training import TrainingFiles, rescue
+from streamlearn.cli.training import save_aside
 from streamlearn.errors import DataError, UsageError
 from streamlearn.learning.model import DivergedError
 from streamlearn.readers.blocks import Piece
@@ -134,8 +134,7 @@ class _Course:
         return 0
 
     def _rescued(self) -> str:
-        files = TrainingFiles(self._flags["final_regressor"], None, None, None, None, None)
-        return rescue(self._run, self._session, files, None).replace("--resume", "-i")
+        return save_aside(self._run.model, self._flags["final_regressor"], "-i")
 
     def follow(self) -> int:
         flags, run, console = self._flags, self._run, Console()

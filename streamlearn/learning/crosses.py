@@ -83,14 +83,16 @@ def _make_plan(
     return plan_of(ranks, sorted(groups.items()), as_vw=False)
 
 
+def _flattened(parts: Sequence[Sequence[int]]) -> tuple[Array, Array]:
+    """Their offsets, and all their numbers."""
+    return np.cumsum([0, *map(len, parts)]), np.array([*itertools.chain(*parts)], np.int64)
+
+
 def plan_of(
     ranks: Array, groups: Sequence[tuple[Sequence[int], Sequence[int]]], as_vw: bool
 ) -> CrossPlan:
     """`groups` holds each one's prefix and runs."""
-    prefixes, runs = (
-        (np.cumsum([0, *map(len, parts)]), np.array([*itertools.chain(*parts)], np.int64))
-        for parts in ([group[k] for group in groups] for k in range(2))
-    )
+    prefixes, runs = _flattened([its[0] for its in groups]), _flattened([its[1] for its in groups])
     return CrossPlan(ranks, int(ranks.max(initial=-1)) + 1, *prefixes, *runs, as_vw)
 
 
@@ -239,9 +241,8 @@ class Crosser:
         order, room = self.order, ENTRIES_A_CHUNK + entries + limits.CROSSED_FEATURES
         parents = NO_PARENTS
         if traced:
-            parents = scratch.array("parents", np.int32, order * room)[: order * room].reshape(
-                order, -1
-            )
+            size = order * room
+            parents = scratch.array("parents", np.int32, size)[:size].reshape(order, room)
         work = CrossWork(
             scratch.array("cross starts", np.int64, plan.rank_count + 2),
             scratch.array("cross hashes", np.uint32, entries),

@@ -35,13 +35,9 @@ def _merged_owners(shards: Sequence[Snapshot]) -> Array:
     order = np.lexsort((-most, ~is_settled, buckets))
     ways = np.arange(len(order)) - np.searchsorted(buckets[order], buckets[order])
     kept, ways = order[ways < WAYS], ways[ways < WAYS]
-    columns = {
-        KEYS: keys[kept],
-        COUNTS: most[kept],
-        HOMES: is_settled[kept].cumsum() * is_settled[kept],
-    }
-    for at, values in columns.items():
-        owners[buckets[kept], at + ways] = values
+    buckets, is_settled = buckets[kept], is_settled[kept]
+    owners[buckets, KEYS + ways], owners[buckets, COUNTS + ways] = keys[kept], most[kept]
+    owners[buckets, HOMES + ways] = is_settled.cumsum() * is_settled
     return owners
 
 

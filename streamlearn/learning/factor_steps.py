@@ -41,11 +41,11 @@ from streamlearn.learning.factor_terms import (
     find_members,
     gated_sum,
     pair_index,
-    sum8,
     term_scale,
 )
 from streamlearn.learning.linear import DIVERGED, teaches
 from streamlearn.learning.losses import Loss, slope
+from streamlearn.learning.optimizers import stack
 from streamlearn.learning.optimizers.contract import clip
 from streamlearn.rows import Features, Targets
 
@@ -184,7 +184,7 @@ def _step_gates(
     for at in range(0, len(gates), 8):
         x = load(products, at, 8)
         spread += load(variances, at, 8) * (x * x)
-    shrink = 1 / (1 + sum8(spread) * bend)
+    shrink = 1 / (1 + stack.total(spread) * bend)
     move, tighten = float32(pull * shrink), float32(bend * shrink)
     for at in range(0, len(gates), 8):
         mean, variance, x = load(means, at, 8), load(variances, at, 8), load(products, at, 8)

@@ -18,9 +18,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
-from streamlearn.compiled.lanes import Lanes, halves, lane, splat
+from streamlearn.compiled.lanes import halves, lane, splat
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.learning.factor_owners import fetch_bucket, home_of, key_of
+from streamlearn.learning.optimizers import stack
 from streamlearn.learning.optimizers.contract import clip
 from streamlearn.rows import Features
 
@@ -76,23 +77,12 @@ def pair_index(f: int, g: int) -> int:
 
 
 @inline
-def _sum4(four: Lanes) -> float:
-    low, high = halves(four)
-    return lane(low + high, 0) + lane(low + high, 1)
-
-
-@inline
-def sum8(eight: Lanes) -> float:
-    low, high = halves(eight)
-    return _sum4(low + high)
-
-
-@inline
 def dot(numbers: Array, first: int, second: int, length: int) -> float:
     total = load(numbers, first, 4) * load(numbers, second, 4)
     for k in range(4, length, 4):
         total += load(numbers, first + k, 4) * load(numbers, second + k, 4)
-    return _sum4(total)
+    low, high = halves(total)
+    return lane(low + high, 0) + lane(low + high, 1)
 
 
 @helper
@@ -177,7 +167,7 @@ def gated_sum(table: FactorTable, members: Members, count: int, sums: Sums) -> f
     total = splat(0, np.float32, 8)
     for at in range(0, len(table.gates), 8):
         total += load(table.gates, at, 8) * load(sums.products, at, 8)
-    return float64(sum8(total))
+    return float64(stack.total(total))
 
 
 @inline

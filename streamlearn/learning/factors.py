@@ -87,9 +87,8 @@ class Factors:
 
     def __init__(self, settings: Settings) -> None:
         assert settings.factor_bits is not None
-        self.rule = FactorRule(
-            settings.factors, settings.random_seed, FACTOR_LOSSES.index(settings.loss)
-        )
+        loss = FACTOR_LOSSES.index(settings.loss)
+        self.rule = FactorRule(settings.factors, settings.random_seed, loss)
         self.is_field_aware, self.capacity = settings.field_aware, 1 << settings.factor_bits
         self._chosen, self._fields_met = settings.factor_fields, 0
         self._mapped: weakref.WeakKeyDictionary[Fields, _Mapped] = weakref.WeakKeyDictionary()
@@ -128,16 +127,8 @@ class Factors:
         table = self.table
         homes = table.vectors.reshape(self.capacity + 1, -1)[: table.homes_used[0] + 1]
         owners = table.owners.reshape(-1, BUCKET)
-        return Snapshot(
-            self.names,
-            table.length,
-            owners,
-            homes,
-            table.gates,
-            table.gate_means,
-            table.gate_variances,
-            table.shared,
-        )
+        gates = table.gates, table.gate_means, table.gate_variances
+        return Snapshot(self.names, table.length, owners, homes, *gates, table.shared)
 
     def adopt_owners(self) -> None:
         """After the owners have been filled in from outside: check them, and count their homes."""
@@ -227,9 +218,8 @@ class Factors:
         """
         table, columns = self.table, self.field_columns(fields)
         out, sums = self._scratch.array("terms", np.float64, end), self.sums(table)
-        members = self.members(
-            int(max(features.offsets[end], context.offsets[1] if context else 0))
-        )
+        entries = max(features.offsets[end], context.offsets[1] if context else 0)
+        members = self.members(int(entries))
         if context is None:
             factor_terms.row_terms(table, columns, features, start, end, members, sums, out)
         else:

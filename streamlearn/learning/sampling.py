@@ -36,7 +36,7 @@ class Sampler:
         self._share = settings.keep_negatives
         self._seed = mmh3.hash("negatives", settings.random_seed, signed=False)
         self._kept = settings.keep_negatives * settings.negatives_kept_upstream
-        if self._kept < 1 and settings.loss not in ("logistic", "hinge"):
+        if self._kept < 1 and not settings.has_binary_labels:
             raise UsageError(
                 f"{settings.loss} loss has no negatives; leave out --keep-negatives and "
                 "--negatives-kept-upstream"

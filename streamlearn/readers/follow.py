@@ -139,10 +139,8 @@ class _Followed(Stream):
             self._check_first_read()
         self._has_ended = not data
         self.head += data[: HEAD_BYTES - len(self.head)]
-        self._offset, self._tail = (
-            self._offset + len(data),
-            (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:],
-        )
+        self._offset += len(data)
+        self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
         if self._is_in_stray_line and data:
             _, newline, data = data.partition(b"\n")
             self._is_in_stray_line = not newline

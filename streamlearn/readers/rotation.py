@@ -82,9 +82,8 @@ class Rotation:
         """`done` are the head digests of rotated files that need no reading; None for all."""
         self.path = Path(path)
         name, stem, suffix = map(re.escape, (self.path.name, self.path.stem, self.path.suffix))
-        before_suffix = (
-            rf"{stem}(?=(\.\d+|[._-]\d{{4}}[\d._:T-]*){suffix})"  # log.1.csv, log-2027.csv
-        )
+        # As in log.1.csv and log-2027.csv.
+        before_suffix = rf"{stem}(?=(\.\d+|[._-]\d{{4}}[\d._:T-]*){suffix})"
         self._pattern = re.compile(f"({name}|{before_suffix})({_NUMBER}({suffix})?{_PACKED})?")
         self._measured: dict[tuple[int, int, int], _Head] = {}
         self.done = {head.digest for head in self._heads().values()} if done is None else set(done)

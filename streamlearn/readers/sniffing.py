@@ -146,9 +146,7 @@ class _TableSniffer:
         if any(map(self._is_label, first)):
             return False
         columns = [self._column(index, self.rows[1:], len(first)) for index in range(len(first))]
-        pairs = [
-            (cell, below) for cell, below in zip(first, columns, strict=True) if cell and below
-        ]
+        pairs = list(filter(all, zip(first, columns, strict=True)))
         if any(cell in below for cell, below in pairs):
             return False
         if any(all(map(_is_number, below)) for _, below in pairs):

@@ -57,7 +57,7 @@ class PickedRows(NamedTuple):
         return self.end
 
 
-def temporary_file(stack: contextlib.ExitStack, what: str) -> SharedFile:
+def _temporary_file(stack: contextlib.ExitStack, what: str) -> SharedFile:
     name = f"{what} in {tempfile.gettempdir()}"
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
     return SharedFile(file, name, "make room there, or set TMPDIR to another folder")
@@ -182,7 +182,7 @@ class CachedRows:
 
     def _new_file(self) -> SharedFile:
         if self._path is None:
-            return temporary_file(self._files, "the temporary cache")
+            return _temporary_file(self._files, "the temporary cache")
         try:
             name = self._replacing.enter_context(replacing(self._path)).name
         except OSError as error:
@@ -262,7 +262,7 @@ class CachedRows:
         if len(groups) > 1:
             raise UsageError("--shuffle cannot mix tables with VW or libsvm text; give one kind")
         with contextlib.ExitStack() as stack:
-            shuffle = Shuffle(cache, seed, chosen, temporary_file(stack, "the shuffled rows"))
+            shuffle = Shuffle(cache, seed, chosen, _temporary_file(stack, "the shuffled rows"))
             ahead = stack.enter_context(ThreadPoolExecutor(1))
             is_dealt = groups and run_steps(shuffle.dealing(), self._threads, stop)
             yield self._from_buckets(shuffle, ahead, *groups) if is_dealt else iter(())
@@ -276,8 +276,7 @@ class CachedRows:
             if number < shuffle.buckets:
                 coming = ahead.submit(shuffle.bucket, number)
             for at in range(0, len(starts), step):
-                progress = int(
-                    self._input_bytes * (number - 1 + at / len(starts)) / shuffle.buckets
-                )
+                share = (number - 1 + at / len(starts)) / shuffle.buckets
+                progress = int(self._input_bytes * share)
                 origin = PickedRows(numbers[at : at + step], self._find, Position(), progress)
                 yield functools.partial(self._batch, words, starts[at : at + step], group, origin)

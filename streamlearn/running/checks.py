@@ -111,10 +111,6 @@ def check_fields(schema: Schema, rows: int) -> None:
         missing = sorted({*trained} - met)
         if missing and (rows >= _TELLING_ROWS or {*missing} & {*schema.layout.required}):
             log.warning(f"no row had these fields of the model's: {listing(missing)}")
-    if (
-        is_scoring
-        and settings.tag
-        and schema.columns.find(settings.tag) < 0
-        and not schema.layout.columns
-    ):
+    is_table = bool(schema.layout.columns)
+    if is_scoring and settings.tag and not is_table and schema.columns.find(settings.tag) < 0:
         log.warning(f"no row had the tag '{printable(settings.tag)}'")

@@ -158,9 +158,8 @@ class RankingDesk(Desk):
         if factors := self.model.factors:
             placed, entries = encoding.features, int(encoding.features.offsets[rows])
             if encoding.has_crosses:  # which need the features as they were read
-                placed = Features(
-                    placed.offsets, *(its[: entries + 8].copy() for its in placed[1:])
-                )
+                copies = (its[: entries + 8].copy() for its in placed[1:])
+                placed = Features(placed.offsets, *copies)
                 place(placed, entries, *encoding.placing)
             terms = factors.terms(self.schema.columns, placed, 1, rows, placed)
             self._request.bases[1:rows] = terms[1:rows]

@@ -15,7 +15,7 @@ from streamlearn.learning.optimizers.bounds import range_of
 from streamlearn.learning.optimizers.invariant import CONTRACTION, GRAVITY, NORMS, SEEN, UPDATED
 from streamlearn.settings import WILDCARD, Settings
 from streamlearn.vw import flags as syntax
-from streamlearn.vw.translation import LOG_RANGE, SWITCHES, new_settings
+from streamlearn.vw.translation import LOG_RANGE, SWITCHES, new_settings, usual_rate
 from streamlearn.vw_groups import groups_in
 
 log = logging.getLogger("streamlearn")
@@ -27,11 +27,13 @@ _LAST_KEY = "l2_state"
 _SLOTS_A_PART = 1 << 16
 
 
-def _state_columns(settings: Settings) -> list[int]:
-    """Which of a slot's numbers VW lists after the weight."""
+def _listed_columns(settings: Settings, with_state: bool) -> list[int]:
+    """Which of a slot's numbers VW lists."""
+    if not with_state:
+        return [0]
     if settings.optimizer == "ftrl":
-        return [1, 2]
-    return [1] * bool(settings.adaptive) + [2] * bool(settings.normalize)
+        return [0, 1, 2]
+    return [0] + [1] * bool(settings.adaptive) + [2] * bool(settings.normalize)
 
 
 def _options(settings: Settings, with_state: bool) -> Iterator[str]:
@@ -39,7 +41,7 @@ def _options(settings: Settings, with_state: bool) -> Iterator[str]:
     if with_state and not is_ftrl:
         on = [name for name, setting in SWITCHES.items() if getattr(settings, setting)]
         switches = [] if len(on) == len(SWITCHES) else on or ["sgd"]
-        if settings.learning_rate != (0.5 if settings.adaptive and settings.normalize else 10):
+        if settings.learning_rate != usual_rate(settings.adaptive, settings.normalize):
             yield f"--learning_rate {settings.learning_rate:g}"
         if settings.decay_power != 0.5:
             yield f"--power_t {settings.decay_power:g}"
@@ -53,7 +55,8 @@ def _options(settings: Settings, with_state: bool) -> Iterator[str]:
     }
     yield from (f"--{flag}" for flag in switches + [its for its in others if others[its]])
     for term in settings.interactions:
-        yield f"--{ {2: 'quadratic', 3: 'cubic'}.get(len(groups_in(term)), 'interactions') } {term}"
+        flag = {2: "quadratic", 3: "cubic"}.get(len(groups_in(term)), "interactions")
+        yield f"--{flag} {term}"
     for flag, letters in (
         ("ignore", settings.ignore_groups),
         ("ignore_linear", settings.ignore_linear),
@@ -109,25 +112,22 @@ def readable_parts(
     """With its state, a slot's weight is listed as it is before the penalties."""
     yield _header(model, sums, passes, with_state).encode()
     settings = model.settings
-    columns = [0, *_state_columns(settings)] if with_state else [0]
+    columns = _listed_columns(settings, with_state)
     starts = np.array([settings.initial_weight, settings.initial_t or 0, 0], np.float32)[columns]
-    form, everything = b"%d:%g" + b" %g" * (len(columns) - 1) + b"\n", model.space.slots
+    form, end = b"%d:%g" + b" %g" * (len(columns) - 1) + b"\n", model.space.slots
     parts = tables.used_rows(model.slots)
     if settings.initial_weight:
-        firsts = range(FIRST_SLOT, everything, _SLOTS_A_PART)
-        parts = [
-            np.arange(at, min(at + _SLOTS_A_PART, everything), dtype=np.uint32) for at in firsts
-        ]
+        firsts = range(FIRST_SLOT, end, _SLOTS_A_PART)
+        parts = [np.arange(at, min(at + _SLOTS_A_PART, end), dtype=np.uint32) for at in firsts]
     for slots in parts:
         numbers = model.slots[slots][:, columns] + starts
         if not with_state:
             numbers[:, 0] = model.coefficients(slots)
         is_listed = numbers.any(axis=1)
+        listed = zip(slots[is_listed].tolist(), numbers[is_listed].tolist(), strict=True)
         yield b"".join(
             (names[slot] + b":" if slot in names else b"") + form % (slot - FIRST_SLOT, *row)
-            for slot, row in zip(
-                slots[is_listed].tolist(), numbers[is_listed].tolist(), strict=True
-            )
+            for slot, row in listed
         )
 
 
@@ -177,7 +177,7 @@ def _imported_flags(header: Mapping[str, str], given: syntax.Flags) -> syntax.Fl
 
 def _fill(model: Model, lines: Iterator[tuple[int, bytes]], with_state: bool) -> None:
     settings = model.settings
-    columns = [0, *_state_columns(settings)] if with_state else [0]
+    columns = _listed_columns(settings, with_state)
     slots, rows = [], []
     for number, line in lines:
         *_, slot, numbers = [b"", *line.rsplit(b":", 2)]

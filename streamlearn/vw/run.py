@@ -151,10 +151,8 @@ class VwRun(Run):
             return
         offsets = chunk.features.offsets[chunk.start : chunk.end + 1]
         entries.features[chunk.start : chunk.end] = np.diff(offsets)
-        model, scratch, parts = self._working, self.schema.scratch, [chunk]
-        for part in (
-            self.auditor.watch(taught, chunk, "audit" in self.files) if self.auditor else parts
-        ):
+        model, scratch, auditor = self._working, self.schema.scratch, self.auditor
+        for part in auditor.watch(taught, chunk, "audit" in self.files) if auditor else [chunk]:
             if self._schedule.learns:
                 model.learn(taught, part, scores, scratch)
             else:

@@ -126,6 +126,10 @@ def _classic_steps(flags: Flags, optimizer: str) -> dict[str, bool]:
     return {"invariant_steps": False} if is_classic else {}
 
 
+def usual_rate(adaptive: bool | None, normalize: bool | None) -> float:
+    return 0.5 if adaptive and normalize else 10.0
+
+
 def new_settings(flags: Flags) -> Settings:
     loss = _loss(flags, "squared")
     given = _given_settings(_in_use(flags, "ftrl" in flags, loss))
@@ -141,7 +145,7 @@ def new_settings(flags: Flags) -> Settings:
     switches = given.get("adaptive", True), given.get("normalize", True)
     defaults |= {
         "optimizer": "invariant",
-        "learning_rate": 0.5 if all(switches) else 10.0,
+        "learning_rate": usual_rate(*switches),
         "initial_t": 0.0 if any(switches) else 1.0,
     }
     if not any(switches) and given.get("initial_t") == 0 and given.get("decay_power") != 0:
@@ -199,9 +203,8 @@ def adapted(model: Model, flags: Flags) -> Model:
     if loss != "quantile":
         changes["quantile_tau"] = None
     labels = model.state.labels.copy()
-    if (
-        loss != stored.loss or "widen_to_labels" in changes
-    ):  # the range so far moves to the settings
+    # Where the range stops following the labels as it did, its reach so far moves to the settings.
+    if loss != stored.loss or "widen_to_labels" in changes:
         if stored.widen_to_labels:
             changes["min_prediction"], changes["max_prediction"] = range_of(stored, labels)
         labels[:] = float("inf"), float("-inf")

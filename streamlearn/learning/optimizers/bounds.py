@@ -1,7 +1,10 @@
 """Bounds on the score. The loss and the update see the bounded score, as in Vowpal Wabbit."""
 
+from typing import Any
+
 from streamlearn.compiled import Array, inline
 from streamlearn.errors import UsageError
+from streamlearn.learning.optimizers.contract import Row, State, linear_parts
 from streamlearn.settings import Settings
 
 # How the bounds move, then where the lower and the upper one start.
@@ -47,3 +50,18 @@ def bounded(bounds: Bounds, labels: Array, score: float) -> float:
         return score
     low, high = _inlined_limits(bounds, labels[0], labels[1])
     return low if score < low else high if score > high else score
+
+
+@inline
+def reported(optimizer: Any, state: State, raw: float) -> float:
+    """`score`, for an optimizer with `bounds`. `streamlearn vw` applies them itself."""
+    return raw if optimizer.as_vw else bounded(optimizer.bounds, state.labels, raw)
+
+
+@inline
+def bounded_parts(
+    optimizer: Any, state: State, row: Row, parts: Array, raw: float
+) -> tuple[float, float]:
+    """`explain`, for such an optimizer. What the bounds take off counts with the base."""
+    intercept, base = linear_parts(optimizer, state, row, parts)
+    return intercept, base + (bounded(optimizer.bounds, state.labels, raw) - raw)

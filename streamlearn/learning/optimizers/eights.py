@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamlearn.compiled import Array, inline, int64
-from streamlearn.compiled.lanes import Lanes, bits, halves, join, lane, where
+from streamlearn.compiled.lanes import Lanes, bits, halves, join, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.compiled.transposition import transposed
 from streamlearn.learning.optimizers.contract import Row
@@ -52,10 +52,3 @@ def repeats_a_slot(row: Row, i: int) -> bool:
     for distance in range(1, 8):
         found |= bits(slots == load(row.slots, i + distance, 8)) & (inside >> distance)
     return found != 0
-
-
-@inline
-def sum_of(eight: Lanes) -> float:
-    low, high = halves(eight)
-    first, second = halves(low + high)
-    return lane(first + second, 0) + lane(first + second, 1)

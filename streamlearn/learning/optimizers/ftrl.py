@@ -14,7 +14,13 @@ import numpy as np
 from streamlearn.compiled import Array, float32, int64
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import LOSSES, Loss, slope
-from streamlearn.learning.optimizers.bounds import UNBOUNDED, Bounds, bounded
+from streamlearn.learning.optimizers.bounds import (
+    UNBOUNDED,
+    Bounds,
+    bounded,
+    bounded_parts,
+    reported,
+)
 from streamlearn.learning.optimizers.contract import (
     LARGEST_GRADIENT,
     Recipe,
@@ -22,7 +28,6 @@ from streamlearn.learning.optimizers.contract import (
     State,
     clip,
     fetch_ahead,
-    linear_parts,
     linear_score,
     shrink,
     step,
@@ -59,14 +64,10 @@ class Ftrl(NamedTuple):
         table[at + 1], table[at + 2], table[at + 3] = z, n, root
 
     def score(self, state: State, row: Row) -> float:
-        raw = linear_score(self, state, row)
-        return raw if self.as_vw else bounded(self.bounds, state.labels, raw)
+        return reported(self, state, linear_score(self, state, row))
 
     def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
-        """What the bounds take off counts with the base."""
-        intercept, base = linear_parts(self, state, row, parts)
-        raw = linear_score(self, state, row)
-        return intercept, base + (bounded(self.bounds, state.labels, raw) - raw)
+        return bounded_parts(self, state, row, parts, linear_score(self, state, row))
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         raw = linear_score(self, state, row)

@@ -20,16 +20,16 @@ from streamlearn.compiled import Array, float32, float64, helper, inline, int64,
 from streamlearn.compiled.lanes import bits, splat, sqrt, where
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import LOSSES, Loss, flow, is_spent, slope
-from streamlearn.learning.optimizers.bounds import UNBOUNDED, Bounds, bounded
-from streamlearn.learning.optimizers.contract import (
-    Recipe,
-    Row,
-    State,
-    fetch_ahead,
-    linear_parts,
-    shrink,
+from streamlearn.learning.optimizers import stack
+from streamlearn.learning.optimizers.bounds import (
+    UNBOUNDED,
+    Bounds,
+    bounded,
+    bounded_parts,
+    reported,
 )
-from streamlearn.learning.optimizers.eights import read_eight, repeats_a_slot, sum_of, write_eight
+from streamlearn.learning.optimizers.contract import Recipe, Row, State, fetch_ahead, shrink
+from streamlearn.learning.optimizers.eights import read_eight, repeats_a_slot, write_eight
 
 # State.shared: the weight of all rows, Σh and Σh·Σ(x/S)² of those that updated, then c and γ.
 SEEN, UPDATED, NORMS, CONTRACTION, GRAVITY = range(5)
@@ -129,7 +129,7 @@ def _usual_rates(
         write_eight(state.table, row, i, (w, where(counts, total, sums), scale, rate))
         ratio = x * rate * root
         kappas, norms = kappas + square * rate, norms + ratio * ratio
-    return kappa + sum_of(kappas), norm + sum_of(norms)
+    return kappa + stack.total(kappas), norm + stack.total(norms)
 
 
 @inline
@@ -209,14 +209,10 @@ class Invariant(NamedTuple):
         return 0.0 if is_unused else state.shared[CONTRACTION] * _weight(self, state, slot)
 
     def score(self, state: State, row: Row) -> float:
-        raw = _raw_score(self, state, row)
-        return raw if self.as_vw else bounded(self.bounds, state.labels, raw)
+        return reported(self, state, _raw_score(self, state, row))
 
     def explain(self, state: State, row: Row, parts: Array) -> tuple[float, float]:
-        """What the bounds take off counts with the base."""
-        intercept, base = linear_parts(self, state, row, parts)
-        raw = _raw_score(self, state, row)
-        return intercept, base + (bounded(self.bounds, state.labels, raw) - raw)
+        return bounded_parts(self, state, row, parts, _raw_score(self, state, row))
 
     def learn(self, loss: Loss, state: State, row: Row, label: float, weight: float) -> float:
         raw, shared = _raw_score(self, state, row), state.shared
@@ -234,12 +230,10 @@ class Invariant(NamedTuple):
                 multiplier = _power(updated / norms, _zeta(self)) if norms else 0.0
             size, reach = weight * _step_size(self, shared[SEEN]), float64(kappa) * multiplier
             step = -size * g
-            if self.invariant_steps:
-                step = (
-                    flow(loss, score, label, size * reach) / reach
-                    if reach
-                    else step * (multiplier > 0)
-                )
+            if self.invariant_steps and reach:
+                step = flow(loss, score, label, size * reach) / reach
+            elif self.invariant_steps:
+                step *= multiplier > 0
             if self.l1 + self.l2 and abs(step) > 1e-8:
                 size = -step / g if abs(g) > 1e-8 else 0.0
                 shared[CONTRACTION] *= 1 - self.l2 * size
