@@ -14,6 +14,11 @@ from streamlearn.storage import model_file
 
 log = logging.getLogger("streamlearn")
 
+_READERS_SETTINGS = (
+    *("loss", "hash_seed", "hashing", "merges_repeats", "minhash", "per"),
+    *("encoding", "decimal", "tag"),
+)
+
 
 def _how_it_reads(model: Model) -> object:
     """Everything about a model that the run's readers have built in."""
@@ -22,17 +27,7 @@ def _how_it_reads(model: Model) -> object:
     columns = sorted(layout.columns) if layout.has_header else layout.columns
     # Of a table, only the first training file's columns and the trained ones are parsed.
     later = set(model.space.ranges) - set(layout.columns) if layout.columns else None
-    return (
-        roles,
-        settings.loss,
-        settings.hash_seed,
-        settings.encoding,
-        settings.tag,
-        columns,
-        later,
-        settings.minhash,
-        settings.per,
-    )
+    return roles, columns, later, [getattr(settings, name) for name in _READERS_SETTINGS]
 
 
 class ModelWatcher:
@@ -64,7 +59,8 @@ class ModelWatcher:
             model = self._load()
             if _how_it_reads(model) != _how_it_reads(self.model):
                 raise UsageError(
-                    f"{self._path} has other columns, roles, loss or hash seed; restart to use it"
+                    f"{self._path} reads rows in another way (other columns, roles, loss, hashing "
+                    "or n-grams); restart to use it"
                 )
         except StreamlearnError as error:
             log.warning(f"keeping the earlier model: {error}")

@@ -1,6 +1,10 @@
 import io
+from types import SimpleNamespace
+
+import pytest
 
 from bench.faults.live import Live
+from streamlearn.running.watch import ModelWatcher
 from tests.running.support import learned, rows
 
 
@@ -29,6 +33,15 @@ def test_the_next_row_is_scored_by_the_new_model_unless_that_is_unfit(here):
         first.save("model.npz")
         assert answer(live, row) == expected(first, row)
         assert live.stderr.count("keeping the earlier model") == 2
+
+
+@pytest.mark.parametrize("change", [{"hashing": "vw"}, {"ngrams": 2}, {"decimal": "comma"}])
+def test_a_model_whose_rows_are_read_otherwise_is_not_taken(here, change, caplog):
+    watcher = ModelWatcher("model.npz", {})
+    first, run = watcher.model, SimpleNamespace()
+    learned(rows(0, 100), **change).save("model.npz")
+    assert list(watcher.watching(iter([None]), run)) == [None]
+    assert run.model is first and "restart to use it" in caplog.text
 
 
 def test_a_model_that_needs_a_column_which_is_not_being_parsed_is_not_taken(here):
