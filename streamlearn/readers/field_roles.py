@@ -1,0 +1,146 @@
+"""Which column is the label, and what role each field has."""
+
+import enum
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from streamlearn import fields as roles
+from streamlearn.errors import UsageError, listing, printable
+from streamlearn.fields import Fields, fold
+from streamlearn.layout import Layout
+from streamlearn.settings import WILDCARD, Settings
+
+SURE_LABEL_NAMES = ("label", "click", "clicked", "is_click")
+LABEL_NAMES = (*SURE_LABEL_NAMES, "target", "y")
+ROLE_OF_SETTING = {
+    "label": roles.LABEL,
+    "weight": roles.WEIGHT,
+    "tag": roles.TAG,
+    "ignore": roles.IGNORED,
+    "categorical": roles.CATEGORICAL,
+    "numeric": roles.NUMERIC,
+    "text": roles.TEXT,
+}
+IMPLIED_ROLE = {"minhash": roles.SET, "per": roles.CATEGORICAL, "columns": roles.CATEGORICAL}
+ASIDE = roles.TAG + 1  # the role of a column that gives no features, but is passed through
+
+
+class Purpose(enum.Enum):
+    TRAIN = "learn from"
+    EVALUATE = "evaluate"
+    PREDICT = "predict"
+
+
+@dataclass
+class FieldRoles:
+    """Gives each field its role as a reader meets it. A label that is guessed goes to `layout`."""
+
+    settings: Settings
+    layout: Layout
+    trained_fields: Collection[str]
+    purpose: Purpose
+    labels_given: bool  # the caller passes y
+    _: KW_ONLY
+    finds_label: bool = False  # to leave it out, though labels are not read
+    counted: tuple[str, ...] | None = None  # read only these fields (all, if empty), as they are
+    asides: tuple[str, ...] = ()  # columns whose cells batches carry, whatever else their role
+
+    def __post_init__(self) -> None:
+        seed, sets = self.settings.hash_seed, self.settings.minhash
+        self.columns = Fields(seed, self._column_role, folds=True, sets=sets)
+        self.namespaces = Fields(seed, self._namespace_role, folds=False, sets=sets)
+        self._guesses_label = (self.reads_labels or self.finds_label) and self.layout.label is None
+        self._first_table = set(self.layout.columns)
+        # Naming the label or a trained feature as the tag must not change the predictions.
+        tag = self.settings.tag and fold(self.settings.tag)
+        self.shared_tag = tag if tag in self.trained_fields or tag == self.layout.label else None
+        self._roles: dict[str, int] = {}
+        for setting, name in self._named(ROLE_OF_SETTING):
+            if setting == "tag" and self.shared_tag:
+                continue
+            role = ROLE_OF_SETTING[setting]
+            earlier = self._roles.setdefault(fold(name), role)
+            if earlier != role and (earlier, role) != (roles.TAG, roles.IGNORED):
+                raise UsageError(f"'{printable(name)}' has two roles; keep it in one option only")
+        for setting, name in self._named(IMPLIED_ROLE):
+            self._roles.setdefault(fold(name), IMPLIED_ROLE[setting])
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.purpose is not Purpose.PREDICT and not self.labels_given
+
+    def _named(self, settings: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each field name that these settings mention, with the setting."""
+        for setting in settings:
+            value: Any = self.counted if setting == "columns" else getattr(self.settings, setting)
+            if setting == "crosses":
+                value = [name for cross in value for name in cross]
+            elif setting == "field_bits":
+                value = [name for name, _ in value]
+            for name in [value] if isinstance(value, str) else value or ():
+                if name != WILDCARD:
+                    yield setting, name
+
+    def leave_out(self, name: str) -> None:
+        if fold(name) not in self.trained_fields:
+            self._roles.setdefault(fold(name), roles.IGNORED)
+
+    def expected_names(self) -> set[str]:
+        """Names that mark a line as a header."""
+        named = (fold(name) for _, name in self._named(["crosses"]))
+        trained = self.layout.columns if self.layout.has_header else ()
+        return {*LABEL_NAMES, *self._roles, *named, *trained} - {""}
+
+    def _namespace_role(self, name: str) -> int:
+        is_left_out = name in self.settings.ignore or (self.counted and name not in self.counted)
+        return roles.IGNORED if is_left_out else roles.CELL_RULE
+
+    def _column_role(self, name: str) -> int:
+        role = self._own_role(name)
+        return ASIDE if role == roles.IGNORED and name in map(fold, self.asides) else role
+
+    def _own_role(self, name: str) -> int:
+        if name == self.layout.label:
+            return roles.LABEL
+        if name in self._roles:
+            return self._roles[name]
+        if self.counted is not None:
+            return roles.IGNORED if self.counted else roles.CATEGORICAL
+        if name not in self.trained_fields:
+            if self._guesses_label and name in LABEL_NAMES:
+                self._guess_label([name, *filter(None, [self.layout.label])])
+                return roles.LABEL
+            if name in SURE_LABEL_NAMES and self.layout.label is None:
+                return roles.IGNORED  # a label left in rows whose y is passed apart
+            is_extra = self._first_table and name not in self._first_table
+            if is_extra and self.purpose is not Purpose.TRAIN:
+                return roles.IGNORED
+        while "." in name:  # the parts of an object take the object's role
+            name = name.rpartition(".")[0]
+            if self._roles.get(name, roles.LABEL) <= roles.IGNORED:
+                return self._roles[name]
+        return roles.CELL_RULE
+
+    def _guess_label(self, names: Sequence[str]) -> None:
+        found = [name for name in names if name in LABEL_NAMES and name not in self._roles]
+        if len(found) > 1:
+            raise UsageError(f"the label could be any of {listing(found)}; choose with --label")
+        if found:
+            self.layout.label, self.layout.label_guessed = found[0], True
+        elif self.reads_labels:
+            if taken := [name for name in names if name in LABEL_NAMES]:
+                raise UsageError(
+                    f"an option gives {listing(taken)} a role other than the label's; "
+                    "take it out there, or name the label with --label"
+                )
+            raise UsageError(
+                f"no column is named {', '.join(LABEL_NAMES[:-1])} or y; name the label with "
+                f"--label, or pass --no-header if this line is data: {listing(names)}"
+            )
+
+    def feature_fields(self) -> set[str]:
+        """Those that the input has shown so far."""
+        pairs = (zip(its.names, its.roles, strict=False) for its in (self.columns, self.namespaces))
+        return {name for name, role in itertools.chain(*pairs) if role < roles.IGNORED}
