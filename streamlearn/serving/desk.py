@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from streamlearn.compiled.bound import bind
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.hashing.cells import Described
 from streamlearn.hashing.repeats import merge_buffers
+from streamlearn.hashing.spaces import SlotMap
 from streamlearn.learning.crosses import Crosser
 from streamlearn.learning.linear import Placed
 from streamlearn.learning.model import Model
@@ -41,6 +43,7 @@ class Desk:
         self.schema.scratch = Scratch()
         self._names, self._writer = NameTable(schema.columns), DictWriter()
         self._block: Any = None
+        self._held: tuple[Any, ...] = (None,)  # what `_reading` and `_encoding` were made of
         self._names_met, self._most_names = schema.columns.names, 0
 
     def is_cluttered(self) -> bool:
@@ -69,19 +72,28 @@ class Desk:
             self._bind()
 
     def _bind(self) -> None:
+        """A new field mostly fits into the arrays that are held, so the buffers can stay."""
+        slot_map, crosser = self.model.encoder.map_of(self.schema.columns)
+        held = self._writer.block, *self._names.names, slot_map.is_new, crosser and crosser.plan
+        if not all(map(operator.is_, held, self._held)):
+            self._reserve(slot_map, crosser)
+            self._held = held
+        self._bind_model(self._encoding)
+        self._block = self._writer.block
+
+    def _reserve(self, slot_map: SlotMap, crosser: Crosser | None) -> None:
         model, block, scratch = self.model, self._writer.block, self.schema.scratch
         stack, leaves, parsed = jsonl.reserve(self.schema, block)
         entries = 2 * block.size
         features = Features.reserve(scratch, "batch", block.lines, entries)
         described = Described.reserve(scratch, "cells", block.size // 2, block.size)
         buffers = stack, leaves, parsed, described, *merge_buffers(scratch, entries)
-        reading = Reading(block.size, block.spill, self._names.names, *buffers)
-        self._read_rows = bind(steps.read_rows, reading, features)
+        self._reading = Reading(block.size, block.spill, self._names.names, *buffers)
+        self._read_rows = bind(steps.read_rows, self._reading, features)
 
-        slot_map, crosser = model.encoder.map_of(self.schema.columns)
         self._crosser = crosser or Crosser(_NO_CROSSES, self.schema.columns)
         work, crossed = self._crosser.reserve(self._crosser.plan, 1, entries, False, scratch)
-        encoding = Encoding(
+        self._encoding = Encoding(
             features,
             parsed.rows.faults,
             model.settings.value_scale == "log",
@@ -92,16 +104,14 @@ class Desk:
             work,
             crossed if crosser else features,
         )
-        self._bind_model(reading, encoding)
-        self._block = block
 
-    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
+    def _bind_model(self, encoding: Encoding) -> None:
         raise NotImplementedError
 
 
 class PredictingDesk(Desk):
-    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
-        model, self._placed = self.model, encoding.placed
+    def _bind_model(self, encoding: Encoding) -> None:
+        model = self.model
         self._encode = bind(steps.encode_to_score, encoding)
         self._predict = bind(
             steps.predict_row, model.optimizer, model.loss, model.state, encoding.placed
@@ -113,19 +123,19 @@ class PredictingDesk(Desk):
         if not self._encode():
             return math.nan
         if factors := self.model.factors:
-            term = factors.terms(self.schema.columns, self._placed, 0, 1)[0]
+            term = factors.terms(self.schema.columns, self._encoding.placed, 0, 1)[0]
             return self._predict(float(np.float32(term)))
         return self._predict(0.0)
 
 
 class LearningDesk(Desk):
-    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
+    def _bind_model(self, encoding: Encoding) -> None:
         model, (offsets, slots, values, fields) = self.model, encoding.placed
         checked = np.zeros((3, 1), np.float32)
         targets = Targets(checked[0], checked[1], checked[2], encoding.faults)
         labels, weights, bases, scores = np.zeros((4, 1))
         kind = label_kind(model.settings)
-        teaching = Teaching(reading.parsed.rows, labels, weights, bases, kind, targets)
+        teaching = Teaching(self._reading.parsed.rows, labels, weights, bases, kind, targets)
         job = encoding, teaching, Placed(offsets, slots, values, 0, 1, 0, fields), scores
         self._learn = bind(steps.learn_row, model.optimizer, model.loss, model.state, *job)
 

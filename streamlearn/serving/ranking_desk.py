@@ -20,7 +20,6 @@ from streamlearn.rows import REPEATED_KEY, Batch, Features
 from streamlearn.serving.desk import Desk
 from streamlearn.serving.steps import (
     Encoding,
-    Reading,
     cross_and_place,
     fetch,
     prediction,
@@ -111,7 +110,7 @@ class RankingDesk(Desk):
         super().__init__(model, schema)
         self._varies: Array = np.zeros(0, np.bool_)
 
-    def _bind_model(self, reading: Reading, encoding: Encoding) -> None:
+    def _bind_model(self, encoding: Encoding) -> None:
         model, fields, scratch = self.model, self.schema.columns, self.schema.scratch
         count, lines = len(fields.names), len(encoding.faults)
         self._varies = np.append(self._varies, np.zeros(count - len(self._varies), np.bool_))
@@ -126,7 +125,6 @@ class RankingDesk(Desk):
             scratch.array("bases", np.float64, lines),
             scratch.array("predictions", np.float64, lines),
         )
-        self._reading, self._encoding = reading, encoding
         self._prepare = bind(_prepare, encoding, request)
         self._predict = bind(_predict, model.optimizer, model.loss, model.state, encoding, request)
 
@@ -153,7 +151,7 @@ class RankingDesk(Desk):
         encoding = self._encoding
         if self._prepare(rows) and encoding.has_crosses:
             self.unbind()
-            self._bind_model(self._reading, encoding)
+            self._bind_model(encoding)
             self._block = self._writer.block
         if factors := self.model.factors:
             placed, entries = encoding.features, int(encoding.features.offsets[rows])
