@@ -5,6 +5,7 @@ import math
 
 from streamlearn.errors import DataError, UsageError, listing, printable
 from streamlearn.evaluation.metrics import Tally
+from streamlearn.fields import fold
 from streamlearn.learning.model import Model
 from streamlearn.readers.schema import LABEL_NAMES, Purpose, Schema
 from streamlearn.rows import Batch
@@ -90,6 +91,23 @@ def check_features(model: Model) -> None:
                 f"--cross {':'.join(cross)} needs more fields than the input's {fields}; "
                 "to cross a field with itself, name it twice, as in a:a"
             )
+    _check_factor_pairs(model)
+
+
+def _check_factor_pairs(model: Model) -> None:
+    """Factors pair features, so a field that is alone must have several values a row."""
+    settings, factors = model.settings, model.factors
+    names = settings.factor_fields or model.space.ranges
+    if factors is None or len(names) != 1 or model.rows_learned < _TELLING_ROWS:
+        return
+    (name,) = names
+    # A number's two features do move the gates, but they say no more as a pair.
+    is_cell = fold(name) in {*model.layout.columns} - {*map(fold, settings.text + settings.minhash)}
+    if is_cell or not factors.table.gate_means.any():
+        log.warning(
+            f"only '{printable(name)}' has factors, so they add nothing unless it has several "
+            "values a row; give factors to two fields or more, or leave out --factors"
+        )
 
 
 def check_fields(schema: Schema, rows: int) -> None:

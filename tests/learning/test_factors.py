@@ -143,6 +143,21 @@ def test_settings_that_cannot_work_are_refused(settings, complaint):
         _trained(**settings)
 
 
+@BOTH
+def test_factors_with_nothing_to_pair_get_a_warning(kind, caplog):
+    def warns(data, fields, **settings):
+        caplog.clear()
+        _trained(data, factor_fields=fields, **kind, **settings)
+        return "has factors, so they add nothing" in caplog.text
+
+    rows = [row | {"both": [row["user"], row["item"]]} for row in TABLE[:500].to_pylist()]
+    texts = pa.Table.from_pylist([row | {"both": " ".join(row["both"])} for row in rows])
+    assert warns(TABLE, "User") and warns(rows, "user")
+    assert warns(TABLE.append_column("id", [np.arange(len(TABLE)) % 9]), "id")
+    assert not warns(TABLE, "user,item") and not warns(rows, "both")
+    assert not warns(texts, "both", text="both")
+
+
 def test_too_many_fields_for_ffm_are_refused():
     with pytest.raises(UsageError, match="at most 128 fields"):
         sl.Learner(**FFM).learn([{"y": 1, **{f"k{n}": "a" for n in range(200)}}])
