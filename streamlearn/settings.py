@@ -156,7 +156,7 @@ class Settings:
         "The update rule; auto picks one that needs no tuning.",
     )
     learning_rate: float | None = _setting(
-        LEARNING, number(zero=False), None, "The step size; each optimizer has its own default."
+        LEARNING, number(zero=True), None, "The step size; each optimizer has its own default."
     )
     decay_power: float | None = _setting(
         LEARNING,

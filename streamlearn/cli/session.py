@@ -38,6 +38,7 @@ P = TypeVar("P", bound=Pass)
 log = logging.getLogger("streamlearn")
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MODEL_OPTIONS = ("-o", "--checkpoint", "--final_regressor")  # each is written beside, then renamed
 
 
 def _identity(file: str | int) -> object:
@@ -114,7 +115,7 @@ class Session:
                 raise UsageError(f"{option} {path} is also {taken[identity]}; choose another name")
             taken[identity] = "stdout" if path in STDOUT else f"the {option} file"
             if path not in STDOUT and not (option == "--cache" and os.path.isfile(path)):
-                _refuse_unwritable(option, path, is_replaced=option in ("-o", "--checkpoint"))
+                _refuse_unwritable(option, path, is_replaced=option in _MODEL_OPTIONS)
 
     def start(self, model: Model, purpose: Purpose) -> Run:
         return self.attach(run_for(model, schema_for(model, purpose)))

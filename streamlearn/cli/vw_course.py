@@ -16,28 +16,39 @@ from streamlearn.running.outputs import STDOUT, LineFile
 from streamlearn.vw import caches, models, report
 from streamlearn.vw.flags import Flags
 from streamlearn.vw.run import Schedule, VwRun
-from streamlearn.vw.translation import checked
+from streamlearn.vw.translation import checked, warn_of_idle
 
 log = logging.getLogger("streamlearn")
 
 _ROW_FILES = ("predictions", "raw_predictions")
 _OUTPUTS = (*_ROW_FILES, "readable_model", "invert_hash", "final_regressor")
-_COUNT = kinds.integer(1, 2**62)
+_FOR_PASSES = ("holdout_period", "early_terminate", "decay_learning_rate")
+_FOR_HOLDOUT = ("holdout_period", "holdout_after", "early_terminate")
+_COUNT, _WHOLE = kinds.integer(1, 2**62), kinds.integer(0, 2**62)
 
 
 def _progress(flags: Flags) -> float:
-    if "." not in flags.get("progress", "."):
-        return -float(checked(flags, "progress", _COUNT))
-    factor: float = checked(flags, "progress", kinds.number(zero=False), 2.0)
-    if factor <= 1:
-        raise UsageError("--progress must be a whole number, or a factor above 1 such as 2.0")
-    return factor
+    """As in VW, a step that is too small is raised by 1."""
+    is_factor = "." in flags.get("progress", ".")
+    step = checked(flags, "progress", kinds.number(zero=True) if is_factor else _WHOLE, 2.0)
+    if step <= (1 if is_factor else 0):
+        step += 1
+        log.warning(f"--progress {flags['progress']} is too small, so it is {step}")
+    return float(step if is_factor else -step)
 
 
 def _schedule(flags: Flags, passes: int) -> Schedule:
     period = checked(flags, "holdout_period", _COUNT, 10)
-    after = checked(flags, "holdout_after", kinds.integer(0, 2**62), 0)
+    after = checked(flags, "holdout_after", _WHOLE, 0)
     holds_out = "holdout_off" not in flags and (passes > 1 or "holdout_after" in flags)
+    idle: dict[str, str] = {}
+    if passes == 1:
+        idle |= dict.fromkeys(_FOR_PASSES, "without --passes")
+    if "holdout_off" in flags:
+        idle |= dict.fromkeys(_FOR_HOLDOUT, "with --holdout_off")
+    elif after:
+        idle["holdout_period"] = "with --holdout_after"
+    warn_of_idle(flags, idle)
     return Schedule(
         learns="testonly" not in flags,
         holdout_period=period if holds_out else 0,
@@ -66,10 +77,10 @@ class _Course:
     def __init__(self, flags: Flags) -> None:
         self._flags = flags = flags | {n: STDOUT[0] for n in _ROW_FILES if flags.get(n) == "stdout"}
         self._passes = checked(flags, "passes", _COUNT, 1)
-        self._patience = checked(flags, "early_terminate", kinds.integer(0, 2**62), 3)
-        self._schedule = _schedule(flags, self._passes)
+        self._patience = checked(flags, "early_terminate", _WHOLE, 3)
         checked(flags, "random_seed", kinds.integer(0, 2**64))
         self._session = Session([flags["data"]] if "data" in flags else [], False, quiet=True)
+        self._schedule = _schedule(flags, self._passes)
         _check_outputs(self._session, flags)
         names_features = bool(flags.keys() & {"audit", "invert_hash"})
         run = VwRun(models.starting_model(flags), self._schedule, names_features)
@@ -102,7 +113,9 @@ class _Course:
                 "there was no labelled row to learn from: a line needs a label and a space, as in "
                 "'1 |a x', and a weight above 0"
             )
-            if "final_regressor" in flags or not sums["rows"]:
+            if sums["held_weight"]:
+                complaint = "every labelled row was held out; hold fewer out, or add --holdout_off"
+            if "final_regressor" in flags or not (sums["rows"] or sums["held_weight"]):
                 raise DataError(complaint)
             log.warning(complaint)
 

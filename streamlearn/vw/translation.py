@@ -52,6 +52,12 @@ def checked(flags: Flags, name: str, kind: kinds.Kind, default: Any = None) -> A
         raise UsageError(f"--{name} must be {kind.expected}, not '{printable(given)}'") from None
 
 
+def warn_of_idle(flags: Flags, idle: dict[str, str]) -> None:
+    """`idle` says of each flag when it has no effect."""
+    for name in sorted(idle.keys() & flags):
+        log.warning(f"--{name} has no effect {idle[name]}")
+
+
 def _in_use(flags: Flags, is_ftrl: bool, loss: str) -> Flags:
     """Without the flags that VW would pass over, each of which gets a warning."""
     idle = dict.fromkeys(_DESCENT_FLAGS, "with --ftrl")
@@ -60,8 +66,7 @@ def _in_use(flags: Flags, is_ftrl: bool, loss: str) -> Flags:
         idle["ignore"] = "with --keep"
     if loss != "quantile":
         idle["quantile_tau"] = "without --loss_function quantile"
-    for name in sorted(idle.keys() & flags):
-        log.warning(f"--{name} has no effect {idle[name]}")
+    warn_of_idle(flags, idle)
     return {name: value for name, value in flags.items() if name not in idle}
 
 

@@ -28,6 +28,13 @@ def test_the_public_samples_give_vws_outputs(flags, tmp_path):
         assert max(agreement.compare_file(path, flags, tmp_path).values()) <= agreement.TOLERANCE
 
 
+@pytest.mark.parametrize("flags", ["-l 0 --initial_weight 0.1", "-P 0", "-P 0.5"])
+def test_values_at_the_edge_give_vws_outputs(flags, tmp_path):
+    (tmp_path / "data.vw").write_text(make_case(2).train)
+    gaps = agreement.compare_file(tmp_path / "data.vw", flags, tmp_path)
+    assert max(gaps.values()) <= agreement.TOLERANCE
+
+
 def test_blank_lines_count_towards_the_holdout(tmp_path):
     (tmp_path / "data.vw").write_text(make_case(2).train.replace("\n", "\n\n", 33))
     gaps = agreement.compare_file(tmp_path / "data.vw", "--passes 3 -c -k", tmp_path)

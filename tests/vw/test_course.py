@@ -53,7 +53,8 @@ def test_the_syntax_is_vws(tmp_path):
         ("--classweight 1", "must be pairs"),
         ("--sgd --initial_t 0", "every step 0"),
         ("--min_prediction 1", "above the greatest"),
-        ("-P 0.5", "--progress must be"),
+        ("-P x", "--progress must be"),
+        ("--ftrl --ftrl_alpha 0", "would learn nothing"),
         ("--save_per_pass", "needs -f"),
         ("-p data.vw", "is also an input"),
         ("-k --cache_file data.vw", "is also an input"),
@@ -69,6 +70,31 @@ def test_wrong_flags_are_refused_by_name(flags, message, vw):
 def test_a_flag_that_vw_passes_over_gets_a_warning(vw):
     assert "--learning_rate has no effect with --ftrl" in vw("--ftrl -l 3 --quiet", CLICKS).stderr
     assert vw("--quiet --save_resume --random_seed 1 --onethread --compressed").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        ("--holdout_period 1", "--holdout_period has no effect without --passes"),
+        ("--passes 2 --holdout_off --early_terminate 1", "no effect with --holdout_off"),
+        ("--passes 2 --holdout_period 1", "every labelled row was held out"),
+        ("-P 0", "--progress 0 is too small, so it is 1"),
+    ],
+)
+def test_an_odd_schedule_runs_with_a_warning(flags, warning, vw):
+    assert warning in vw(f"{flags} --quiet", CLICKS).stderr
+
+
+def test_a_model_of_only_held_out_rows_is_not_saved(vw):
+    with pytest.raises(sl.DataError, match="every labelled row was held out"):
+        vw("--passes 2 --holdout_period 1 -f model", CLICKS)
+
+
+def test_a_learning_rate_of_0_leaves_the_weights_and_is_only_for_vw(vw):
+    vw(f"{LOGISTIC} -f model", CLICKS)
+    assert vw("-i model -l 0 -p stdout").lines == vw("-i model -t -p stdout").lines
+    with pytest.raises(sl.UsageError, match="would learn nothing"):
+        sl.Learner(optimizer="invariant", learning_rate=0)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])

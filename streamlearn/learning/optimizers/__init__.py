@@ -47,6 +47,8 @@ def resolve(settings: Settings) -> Settings:
                 f"the {name} optimizer has no {option(setting)}; leave it out, or choose "
                 f"--optimizer {' or '.join(takers)}"
             )
+    if settings.learning_rate == 0 and (name != "invariant" or settings.hashing == "native"):
+        raise UsageError(f"at a learning rate of 0, {name} would learn nothing; give one above 0")
     if bounds_of(settings) != UNBOUNDED and "bounds" not in recipe.kind._fields:
         raise UsageError(
             f"the {name} optimizer has no bounds on its predictions; leave them out, or choose "
