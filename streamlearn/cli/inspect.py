@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamlearn.cli import options
-from streamlearn.errors import listing, printable
-from streamlearn.settings import DECLARED, INPUT, VW_COMMAND, VW_FEATURES
+from streamlearn.errors import UsageError, listing, printable
+from streamlearn.settings import DECLARED, INPUT, VW_COMMAND, VW_FEATURES, option
 
 if TYPE_CHECKING:
     from streamlearn.learning.factors import Factors
     from streamlearn.learning.model import Model
+
+_TOP = 20
 
 
 def _shown(value: Any) -> str:
@@ -101,22 +103,27 @@ def _print_survey(found: dict[str, Any], top: int) -> None:
     help="Name features and rank fields by this log.",
 )
 @click.option(
-    "--top",
-    type=click.IntRange(1),
-    default=20,
-    metavar="N",
-    help="Features to list.  [default: 20]",
+    "--top", type=click.IntRange(1), metavar="N", help=f"Features to list.  [default: {_TOP}]"
 )
 @options.json_option
 @options.quiet_option
 def inspect(
-    model_path: str, logs: tuple[str, ...], top: int, as_json: bool, quiet: bool, **reading: Any
+    model_path: str,
+    logs: tuple[str, ...],
+    top: int | None,
+    as_json: bool,
+    quiet: bool,
+    **reading: Any,
 ) -> None:
     """Show a model's settings and fields, how full its table is, and what size would suit it."""
     from streamlearn.storage import model_file
 
+    given = options.given_settings(reading)
+    if not logs and (given or top):
+        raise UsageError(f"{option([*given, 'top'][0])} has a use only with --names-from; add that")
     model, _ = model_file.load(model_path)
-    model.reconfigure(options.given_settings(reading))
+    model.reconfigure(given)
+    top = top or _TOP
     facts, found = _facts(model), _survey(model, logs, top, quiet) if logs else {}
     settings = model_file.stored_settings(model.settings) | {"label": model.layout.label}
     settings |= model.optimizer._asdict()
@@ -130,6 +137,6 @@ def inspect(
         is_idle = name.startswith("minhash_") and not model.settings.minhash
         is_idle |= name in ("factors", "field_aware") and not model.factors
         if value not in (None, (), []) and name not in hidden and not is_idle:
-            click.echo(f"{name.replace('_', ' '):<20}{_shown(value)}")
+            click.echo(f"{name.replace('_', ' '):<25}{_shown(value)}")
     if found:
         _print_survey(found, top)

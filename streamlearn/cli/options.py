@@ -31,7 +31,7 @@ class GroupedCommand(click.Command):
 def _setting_option(name: str) -> click.Option:
     declared = DECLARED[name]
     kind, text = declared.metadata["kind"], declared.metadata["help"]
-    if kind.metavar and declared.default not in (None, (), 0):
+    if kind.metavar and declared.default:
         text += f"  [default: {declared.default}]"
     setting = _Setting(
         [option(name), name],

@@ -31,6 +31,12 @@ def inspected(log, *options, **settings):
     return support.summary("inspect", log.with_name("model.npz"), *options)
 
 
+@pytest.mark.parametrize("option", [("--top", 5), ("--format", "csv")])
+def test_options_for_a_log_need_one(option):
+    done = support.run("inspect", "model.npz", *option, status=2)
+    assert f"{option[0]} has a use only with --names-from" in done.stderr
+
+
 def test_the_planted_feature_and_fields_come_first(log):
     found = inspected(log, "--names-from", log, "--top", 5, crosses="a:b", bits=18)
     assert len(found["strongest"]) == 5
