@@ -86,6 +86,8 @@ class StreamClassifier(Parameters):
         rows, form = _readable(X)
         labels = inputs.column(y, inputs.row_count(rows) if hasattr(rows, "shape") else None)
         classes = self._checked_classes(labels, classes)
+        if weights is not None and not inputs.targets(weights, len(labels), "sample_weight").any():
+            raise DataError("every sample_weight is zero, so there is no row to learn from")
         if hasattr(self, "learner_"):
             self._check_form(rows, form)
             learner = self.learner_
@@ -95,7 +97,7 @@ class StreamClassifier(Parameters):
             {name: passes.get(name) for name in Settings().of_groups(PASSES)}
         )
         binary = (labels == classes[1]).astype(np.int8).view(_Labels)
-        binary.name = getattr(y, "name", None)
+        binary.name = next(iter(y.columns)) if hasattr(y, "columns") else getattr(y, "name", None)
         learner.learn(rows, binary, weights=weights)
         self.learner_: Learner = learner
         self.classes_: Array = classes

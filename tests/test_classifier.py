@@ -19,6 +19,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import streamlearn as sl
 from data_gen import Log
@@ -83,8 +84,26 @@ def test_sample_weights_move_the_odds_by_their_ratio(rows):
 
 def test_the_column_that_y_came_from_is_no_feature():
     frame = FRAME.assign(bought=np.where(CLICKS, "yes", "no"))
-    leaky, clean = classifier().fit(frame, frame["bought"]), classifier().fit(FRAME, CLICKS)
-    assert (leaky.predict_proba(frame) == clean.predict_proba(FRAME)).all()
+    expected = classifier().fit(FRAME, CLICKS).predict_proba(FRAME)
+    for y in frame["bought"], frame[["bought"]], pl.from_pandas(frame[["bought"]]):
+        assert (classifier().fit(frame, y).predict_proba(frame) == expected).all()
+
+
+def test_scikit_learns_checks_fail_only_where_the_docs_say():
+    results = check_estimator(classifier(), on_fail=None, on_skip=None)
+    assert {its["check_name"] for its in results if its["status"] == "failed"} <= {
+        "check_estimators_unfitted",  # our own NotFittedError
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+        "check_classifier_data_not_an_array",  # a frame is read by the cell rule
+        "check_supervised_y_2d",  # taken without a warning
+        "check_complex_data",  # these five are refused, in other words than scikit-learn's
+        "check_estimators_empty_data_messages",
+        "check_classifiers_regression_target",
+        "check_fit2d_predict1d",
+        "check_requires_y_none",
+    }
 
 
 def test_mistakes_are_refused():
@@ -95,6 +114,7 @@ def test_mistakes_are_refused():
         (lambda: classifier().fit(X, np.arange(len(X)) % 3), "Only binary"),
         (lambda: classifier().fit(X, Y[1:]), "1,999 values"),
         (lambda: classifier().fit(X, Y, sample_weight=-Y), "weight"),
+        (lambda: classifier().fit(X, Y, sample_weight=0 * Y), "every sample_weight is zero"),
         (lambda: classifier().fit("clicks.csv", Y), "X"),
         (lambda: classifier(loss="squared"), "logistic or hinge"),
         (lambda: classifier(label="click"), "from y"),
