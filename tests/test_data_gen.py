@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
-from data_gen import Log, formats, write
+from data_gen import Log, examples, formats, write
 from data_gen.__main__ import main
 from data_gen.log import CHUNK_ROWS
 
@@ -155,3 +155,10 @@ def test_the_command_pipes_rows_and_writes_their_truth(tmp_path):
 @pytest.mark.parametrize("option", ["--click-rate=1", "--pairs=999", "--rows=0"])
 def test_a_setting_out_of_range_is_a_usage_error(option):
     assert CliRunner().invoke(main, ["--rows=1", "--format=vw", option]).exit_code == 2
+
+
+def test_the_example_files_replace_nothing(tmp_path):
+    (tmp_path / "clicks.csv").write_text("mine")
+    done = CliRunner().invoke(examples.main, [str(tmp_path)])
+    assert (done.exit_code, "exists already" in done.output) == (1, True)
+    assert (tmp_path / "clicks.csv").read_text() == "mine"

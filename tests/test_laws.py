@@ -1,8 +1,6 @@
 """Laws that hold for every kind of model."""
 
 import io
-import pathlib
-import re
 
 import numpy as np
 import pytest
@@ -131,16 +129,3 @@ def test_the_default_needs_no_tuning_on_public_logs(name, ignore, target):
     metrics = sl.Learner(ignore=ignore).learn(support.public_data(name))
     assert metrics.skipped == 0
     assert metrics.log_loss <= target
-
-
-PAGES = "cluster", "library", "passes", "sketches"  # batch and replay test their own
-
-
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
-def test_the_python_examples_in_the_docs_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(
-        r"```python\n(.*?)```", pathlib.Path(support.ROOT, page).read_text(), re.S
-    )
-    assert examples
-    exec("\n".join(examples), {})

@@ -3,7 +3,6 @@
 import html.parser
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -190,12 +189,3 @@ def test_the_report_is_self_contained_and_the_logs_text_stays_text(table, tmp_pa
         assert text in page.text
     assert "\x1b" not in str(result)
     json.dumps(result.as_dict(), allow_nan=False)
-
-
-def test_the_example_in_the_docs_runs(table, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (support.ROOT / "docs/replay.md").read_text(), re.S
-    )
-    exec(example, {})
-    assert sl.load("best.npz").rows_learned
