@@ -12,7 +12,7 @@ from pyarrow import csv, parquet
 from data_gen.log import FIRST_TIMESTAMP
 
 DAYS, ROWS_A_DAY, NEW_ROWS, MESSAGES = 3, 4000, 10, 500
-VALUES = {
+VALUES: dict[str, list[Any]] = {
     "site": ["news", "mail", "sport", "games", "shop", "video"],
     "ad": list(range(1, 9)),
     "user": [f"u{number}" for number in range(200)],

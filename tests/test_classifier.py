@@ -89,6 +89,7 @@ def test_the_column_that_y_came_from_is_no_feature():
         assert (classifier().fit(frame, y).predict_proba(frame) == expected).all()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks_fail_only_where_the_docs_say():
     results = check_estimator(classifier(), on_fail=None, on_skip=None)
     assert {its["check_name"] for its in results if its["status"] == "failed"} <= {
