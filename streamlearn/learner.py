@@ -180,6 +180,15 @@ class Learner:
         """
         return self._server.explain(row)
 
+    def contributions(self, data: Any, *, top: int | None = None, filesystem: Any = None) -> Any:
+        """`explain` for every row, as an Arrow table of `row` (from 0), `name` and `contribution`.
+
+        Past a row's `top` largest parts, the rest are summed. A bad row has no parts.
+        """
+        from streamlearn.running.contribution_table import contribution_table
+
+        return contribution_table(self._model, data, top, filesystem)
+
     def for_river(self) -> Any:
         """This learner as a River classifier, or regressor if its labels are not binary."""
         from streamlearn.river_models import RiverClassifier, RiverRegressor

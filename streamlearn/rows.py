@@ -135,7 +135,7 @@ class Source(NamedTuple):
     first: Array
     second: Array
     words: Array
-    text: Callable[[int], bytes]
+    text: Callable[[], Spans]
 
 
 @dataclass

@@ -22,6 +22,12 @@ def test_a_target_must_be_met_through_every_interface_against_the_fastest_peer()
     assert "fast 4.000" in first and "slow ~90.000" in second
 
 
+def test_a_process_is_held_against_a_process_and_a_call_against_a_call():
+    ours = {"command": Timing(2, 0, 10), "library": Timing(9, 0, 10, start_up=8)}
+    peers = {"light": Timing(6, 0, 10, start_up=1), "heavy": Timing(8, 0, 10, start_up=6)}
+    assert Row("feature", 10, ours, peers, {}, None).ratios == {"command": 3, "library": 2}
+
+
 def test_time_must_be_linear_and_memory_flat():
     larger = row(10**7, 10), row(10**7, 13), row(10**7, 10, peak_mb=120)
     assert [scaling(row(10**6, 1), its)[1] for its in larger] == [True, False, False]

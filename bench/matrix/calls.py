@@ -46,8 +46,7 @@ def evaluate(path: str, model: str) -> Work:
 
 
 def explain(path: str, model: str) -> Work:
-    learner = sl.load(model)
-    return lambda: sum(bool(learner.explain(row)) for row in _dicts(path))
+    return lambda: sl.load(model).contributions(path)["row"][-1].as_py() + 1
 
 
 def count(path: str) -> Work:
@@ -65,13 +64,7 @@ def hash(path: str) -> Work:
 
 
 def minhash(path: str) -> Work:
-    import pyarrow.compute as pc
-
-    def work() -> int:
-        sets = pc.ascii_split_whitespace(_read_csv(path, "words")["words"])
-        return sum(len(sl.BBitMinHash(256, 8).signatures(part)) for part in sets.chunks)
-
-    return work
+    return lambda: len(sl.BBitMinHash(256, 8, words=1).signatures(_read_csv(path, "words")[0]))
 
 
 def _kept(rows: int, action: Callable[[], Any]) -> Work:

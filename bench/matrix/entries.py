@@ -22,6 +22,11 @@ class Timing(NamedTuple):
     seconds: float
     peak_mb: float
     rows: int  # fewer than asked, if `seconds` is scaled up from these
+    start_up: float = 0  # the part of `seconds` that went before the work, where that is known
+
+    @property
+    def work(self) -> float:
+        return self.seconds - self.start_up
 
 
 class Files(Runner):
@@ -110,11 +115,12 @@ class Vw(NamedTuple):
         arguments = ["-m", "vowpalwabbit", *flags, "-d", "/dev/stdin" if feeder else path]
         done = run_redirected(arguments, feeder, files.output if "--audit" in flags else None, {})
         _check(arguments, read_vw(done).rows, rows, done.stderr)
-        return Timing(done.seconds, done.peak_mb, rows)
+        start_up = run_python(["-c", "import vowpalwabbit"]).seconds
+        return Timing(done.seconds, done.peak_mb, rows, min(start_up, 0.9 * done.seconds))
 
 
 class Call(NamedTuple):
-    """A function of calls.py or floors.py. Starting Python and importing are not timed."""
+    """A function of calls.py or floors.py, in a process of its own."""
 
     name: str
     function: str
@@ -138,7 +144,8 @@ class Call(NamedTuple):
         done = run_python(arguments)
         report = json.loads(done.stdout)
         _check(arguments, report["rows"], timed, done.stderr)
-        return Timing(report["seconds"] * rows / timed, done.peak_mb, timed)
+        start_up = done.seconds - report["seconds"]
+        return Timing(start_up + report["seconds"] * rows / timed, done.peak_mb, timed, start_up)
 
 
 Entry = Command | Vw | Call

@@ -66,7 +66,7 @@ def _frame(kind: str) -> Feature:
 VW = Vw("vw")
 _VW_PREDICTING = Vw("vw", "-t -i MODEL -p OUTPUT")
 _RIVER = Call("River", "river", "csv", most_rows=10_000)
-_EXPLAIN = _with_model("explain", "narrow.csv", Vw("narrow.vw", "-t -i MODEL --audit"), "--json")
+_VW_AUDITING = Vw("narrow.vw", "-t -i MODEL --audit")
 
 FEATURES: dict[str, Feature] = {
     **{name: _headline(_train(name, VW), name) for name in ("vw", "tsv", "parquet")},
@@ -102,10 +102,7 @@ FEATURES: dict[str, Feature] = {
     "text": _train("words.csv", Vw("words.vw"), text="words"),
     "train-p": Feature(Command("train -p OUTPUT", "vw"), None, (Vw("vw", "-p OUTPUT"),)),
     "evaluate": _with_model("evaluate", "vw", Vw("vw", "-t -i MODEL")),
-    "explain": _EXPLAIN._replace(
-        library=_library("explain", "narrow.csv", model="MODEL")._replace(most_rows=1000),
-        divisor=20,
-    ),
+    "explain": _with_model("explain", "narrow.csv", _VW_AUDITING, "--json"),
     "count": Feature(
         Command("count", "narrow.csv"),
         _library("count", "narrow.csv"),

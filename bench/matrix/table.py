@@ -1,7 +1,6 @@
 """Timing a feature's entries, and holding them against its target."""
 
 import json
-import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,12 +12,17 @@ INTERFACES = ("command", "pipe", "library")
 BULK, FULL = 10**6, 10**7
 HEADING = (
     f"{'feature':<16}{'rows':>11}{'command':>9}{'pipe':>9}{'library':>9}{'MB':>6}  "
-    f"{'fastest peer':<22}{'speed-ups':<20}target"
+    f"{'fastest peer':<29}{'speed-ups':<20}target"
 )
-LEGEND = """Seconds. The command, the pipe and VW's command are whole processes; a call of
-any library is timed without its start-up. ~ marks a time that is scaled up from fewer rows.
-A target is met only if it is met through every interface."""
+LEGEND = """Seconds. The command and the pipe are whole processes, and are held against a peer's
+whole process (its first time); the library is held against its work alone, without start-up (its
+second). ~ marks a time that is scaled up from fewer rows. A target is met only if it is met
+through every interface."""
 _LINEAR, _FLAT = 1.2, 1.1  # the growth, in time a row and in memory, that still counts as none
+
+
+def _seconds(timing: Timing, interface: str) -> float:
+    return timing.work if interface == "library" else timing.seconds
 
 
 @dataclass
@@ -32,32 +36,37 @@ class Row:
 
     @property
     def fastest(self) -> str:
-        return min(self.peers, key=lambda name: self.peers[name].seconds)
+        return min(self.peers, key=lambda name: self.peers[name].work)
 
     @property
     def ratios(self) -> dict[str, float]:
-        peer = self.peers[self.fastest].seconds
-        return {name: peer / timing.seconds for name, timing in self.ours.items()}
+        return {
+            name: min(_seconds(peer, name) for peer in self.peers.values()) / _seconds(timing, name)
+            for name, timing in self.ours.items()
+        }
 
     @property
     def met(self) -> bool | None:
         return None if self.target is None else min(self.ratios.values()) >= self.target
 
-    def _seconds(self, timing: Timing | None) -> str:
-        return "" if timing is None else f"{'~' * (timing.rows < self.rows)}{timing.seconds:.3f}"
+    def _shown(self, timing: Timing | None, interface: str = "library") -> str:
+        if timing is None:
+            return ""
+        return f"{'~' * (timing.rows < self.rows)}{_seconds(timing, interface):.3f}"
 
     def lines(self) -> Iterator[str]:
-        ours = "".join(f"{self._seconds(self.ours.get(name)):>9}" for name in INTERFACES)
-        peak = next(iter(self.ours.values())).peak_mb
-        peer = f"{self.fastest} {self._seconds(self.peers[self.fastest])}"
+        ours = "".join(f"{self._shown(self.ours.get(name), name):>9}" for name in INTERFACES)
+        peak, fastest = next(iter(self.ours.values())).peak_mb, self.peers[self.fastest]
+        whole = f"{self._shown(fastest, 'command')} " * ("command" in self.ours)
+        peer = f"{self.fastest} {whole}{self._shown(fastest)}"
         ratios = " ".join(f"{ratio:.1f}x" for ratio in self.ratios.values())
         target = f"{self.target:g}x {'met' if self.met else 'MISSED'}" if self.target else ""
         start = f"{self.feature:<16}{self.rows:>11,}{ours}{peak:>6.0f}"
-        yield f"{start}  {peer:<22}{ratios:<20}{target}".rstrip()
+        yield f"{start}  {peer:<29}{ratios:<20}{target}".rstrip()
         slower = {name: its for name, its in self.peers.items() if name != self.fastest}
         for title, timings in ("slower peers", slower), ("floors", self.floors):
             if timings and self.rows > SMALL:
-                listed = (f"{name} {self._seconds(its)}" for name, its in timings.items())
+                listed = (f"{name} {self._shown(its)}" for name, its in timings.items())
                 yield f"    {title}: {', '.join(listed)}"
 
     def as_dict(self) -> dict[str, object]:
@@ -87,8 +96,7 @@ class Table:
     def _time(self, entry: Entry, rows: int) -> Timing:
         if (key := repr((entry, rows))) not in self._timings:
             runs = [entry.time(self._files, rows) for _ in range(self._repeats)]
-            median = statistics.median(run.seconds for run in runs)
-            self._timings[key] = runs[0]._replace(seconds=median)
+            self._timings[key] = sorted(runs, key=lambda run: run.work)[len(runs) // 2]
         return self._timings[key]
 
     @staticmethod

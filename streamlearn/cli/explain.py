@@ -1,52 +1,15 @@
 """`streamlearn explain`."""
 
-import json
-import math
-from collections.abc import Callable, Sequence
-from json.encoder import encode_basestring_ascii
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamlearn.cli import options
-from streamlearn.errors import printable
 from streamlearn.settings import INPUT, RUN
 
 if TYPE_CHECKING:
     from streamlearn.rows import Batch
-
-_LONGEST_NAME = 300
-
-
-def _filled(template: str, firsts: Sequence[Any], seconds: Sequence[Any]) -> str:
-    """The template once for each pair, in one call, since a row has dozens."""
-    both: list[Any] = [None] * (2 * len(firsts))
-    both[::2], both[1::2] = firsts, seconds
-    return template * len(firsts) % tuple(both)
-
-
-def _as_text(
-    place: str, tag: str, prediction: float, score: float, names: list[str], parts: list[float]
-) -> str:
-    title = f"{place} ({printable(tag)})" if tag else place
-    if math.isnan(score):
-        return f"{title}: a bad row\n\n"
-    if not "".join(names).isprintable() or max(map(len, names)) > _LONGEST_NAME:
-        names = [printable(name, _LONGEST_NAME) for name in names]
-    lines = _filled("%+12.6f  %s\n", parts, names)
-    return f"{title}: prediction {prediction:.6g}, score {score:.6f}\n{lines}\n"
-
-
-def _as_json(
-    place: str, tag: str, prediction: float, score: float, names: list[str], parts: list[float]
-) -> str:
-    record: dict[str, Any] = {"row": place, "tag": tag or None, "prediction": None, "score": None}
-    named = ""
-    if not math.isnan(score):
-        record |= {"prediction": prediction, "score": score}
-        quoted = list(map(encode_basestring_ascii, names))
-        named = _filled(', {"name": %s, "contribution": %r}', quoted, parts).removeprefix(", ")
-    return f'{json.dumps(record)[:-1]}, "contributions": [{named}]}}\n'
 
 
 @options.setting_options(INPUT, RUN)
@@ -74,11 +37,10 @@ def explain(
     Under logistic loss the score is the log-odds. INPUT is a file, glob or folder; none or - is
     stdin.
     """
-    import numpy as np
-
     from streamlearn.cli.session import Session
     from streamlearn.explaining.contributions import explain_batch
     from streamlearn.readers.schema import Purpose
+    from streamlearn.running.explanation_lines import explanation_lines
     from streamlearn.running.run import schema_for
     from streamlearn.running.scan import Scan
     from streamlearn.storage import model_file
@@ -87,20 +49,18 @@ def explain(
     session.check_outputs({"stdout": "-"}, model_path)
     model, _ = model_file.load(model_path)
     model.reconfigure({"block_size": 1 << 18, **options.given_settings(settings)})
-    schema, show = schema_for(model, Purpose.PREDICT), _as_json if as_json else _as_text
+    schema = schema_for(model, Purpose.PREDICT)
     schema.keeps_text = True
 
     def prepare(batch: "Batch") -> Callable[[int], None]:
-        rows = [
-            row for part in explain_batch(model, batch, schema.scratch) for row in part.tables(top)
-        ]
-        predictions = model.predictions(np.array([score for score, _, _ in rows])).tolist()
+        found = [part.explanation(top) for part in explain_batch(model, batch, schema.scratch)]
+        parts = [(its.start, explanation_lines(batch, its, as_json)) for its in found if batch.size]
 
-        def shown(r: int) -> str:
-            tag = batch.tags.text(r).strip().decode(errors="backslashreplace") if batch.tags else ""
-            return show(batch.origin.locate(r), tag, predictions[r], *rows[r])
+        def write(end: int) -> None:
+            for start, lines in parts:
+                out.write(lines.data.data[: lines.lengths[: max(end - start, 0)].sum()])
 
-        return lambda end: out.write(memoryview("".join(map(shown, range(end))).encode()))
+        return write
 
     session.attach(Scan(schema, prepare))
     out = session.stdout()

@@ -204,3 +204,17 @@ def join(typing: Any, low: Any, high: Any) -> Any:
         return _shuffle(builder, args[0], args[1], range(2 * low.count))
 
     return LanesType(low.dtype, 2 * low.count)(low, low), lower
+
+
+@intrinsic
+def permute(typing: Any, lanes: Any, order: Any) -> Any:
+    """Lane i of the result is lanes[order[i]]."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = args[0]
+        for number in map(cgutils.int32_t, range(lanes.count)):
+            chosen = builder.extract_element(args[0], builder.extract_element(args[1], number))
+            result = builder.insert_element(result, chosen, number)
+        return result
+
+    return lanes(lanes, order), lower

@@ -49,6 +49,15 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), lower
 
 
+def _array_over(context: Any, builder: Any, kind: Any, data: Any, count: Any) -> Any:
+    element = context.get_data_type(kind.dtype)
+    array, size = context.make_array(kind)(context, builder), _WORD(context.get_abi_sizeof(element))
+    context.populate_array(
+        array, data=data, shape=[count], strides=[size], itemsize=size, meminfo=None
+    )
+    return array._getvalue()
+
+
 @intrinsic
 def local_floats(typing: Any, count: Any) -> Any:
     """An unset float32 array on the call stack. It must not outlive the function that asks."""
@@ -57,13 +66,46 @@ def local_floats(typing: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = cgutils.alloca_once(builder, ir.FloatType(), size=count.literal_value)
         data.align = 64
-        array, size = context.make_array(kind)(context, builder), _WORD(count.literal_value)
-        context.populate_array(
-            array, data=data, shape=[size], strides=[_WORD(4)], itemsize=_WORD(4), meminfo=None
-        )
-        return array._getvalue()
+        return _array_over(context, builder, kind, data, _WORD(count.literal_value))
 
     return kind(count), lower
+
+
+@intrinsic
+def array_at(typing: Any, address: Any, dtype: Any, count: Any) -> Any:
+    """The array of `count` elements at an address, which need not be aligned."""
+    kind = types.Array(dtype.dtype, 1, "C", aligned=False)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = builder.inttoptr(args[0], context.get_data_type(kind.dtype).as_pointer())
+        return _array_over(context, builder, kind, data, args[2])
+
+    return kind(types.int64, dtype, types.int64), lower
+
+
+def _read_each(
+    context: Any, builder: Any, kind: Any, array: Any, indices: Any, lanes: LanesType
+) -> Any:
+    """For each index, the lane that starts at array[index]."""
+    result, count = context.get_value_type(lanes)(None), lanes.dtype.bitwidth // kind.dtype.bitwidth
+    for number in map(cgutils.int32_t, range(lanes.count)):
+        index = builder.zext(builder.extract_element(indices, number), _WORD)
+        address = _address(context, builder, kind, array, index, count)
+        result = builder.insert_element(
+            result, _read(builder, address, result.type.element), number
+        )
+    return result
+
+
+@intrinsic
+def gather(typing: Any, array: Any, indices: Any) -> Any:
+    """array[index] in each lane."""
+    lanes = LanesType(array.dtype, indices.count)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _read_each(context, builder, array, args[0], args[1], lanes)
+
+    return lanes(array, indices), lower
 
 
 @intrinsic
@@ -73,16 +115,9 @@ def load_word(typing: Any, data: Any, index: Any) -> Any:
     result = LanesType(types.uint64, index.count) if many else types.int64
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def word_at(position: Any) -> Any:
-            return _read(builder, _address(context, builder, data, args[0], position, 8), _WORD)
-
-        if not many:
-            return word_at(args[1])
-        words = context.get_value_type(result)(None)
-        for number in map(cgutils.int32_t, range(index.count)):
-            position = builder.zext(builder.extract_element(args[1], number), _WORD)
-            words = builder.insert_element(words, word_at(position), number)
-        return words
+        if isinstance(result, LanesType):
+            return _read_each(context, builder, data, args[0], args[1], result)
+        return _read(builder, _address(context, builder, data, args[0], args[1], 8), _WORD)
 
     return result(data, index if many else types.intp), lower
 
@@ -110,6 +145,17 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         builder.call(function, [pointer, for_reading, keep_close, is_data])
 
     return types.void(array, types.intp), lower
+
+
+@intrinsic
+def rewrite(typing: Any, data: Any, index: Any) -> Any:
+    """Write a byte with the value that it has, in one step, so that no other write is lost."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, zero = _address(context, builder, data, args[0], args[1], 1), ir.IntType(8)(0)
+        builder.cmpxchg(address, zero, zero, "monotonic")
+
+    return types.void(data, types.intp), lower
 
 
 @intrinsic

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamlearn.compiled import Array
 from streamlearn.errors import UsageError
-from streamlearn.explaining.names import find_texts
+from streamlearn.explaining import texts
+from streamlearn.explaining.cell_texts import find_texts
 from streamlearn.fields import IGNORED
 from streamlearn.rows import Batch
 from streamlearn.sketches.count_min import CountMin
@@ -16,8 +17,8 @@ _MOST_FIELDS = 1000
 
 
 def _values_at(batch: Batch, field: int, hashes: Array, places: list[int]) -> list[str]:
-    texts = find_texts(batch, np.full(len(places), field), hashes[places])
-    return [found.text.decode(errors="backslashreplace") if found else "" for found in texts]
+    found = find_texts(batch, np.full(len(places), field), hashes[places])
+    return texts.decoded(found.text, np.arange(len(places)))
 
 
 class ColumnCounts:

@@ -7,14 +7,14 @@ import numpy as np
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.explaining.names import find_texts, name_of
+from streamlearn.explaining import texts
+from streamlearn.explaining.names import plain_names
 from streamlearn.explaining.pairs import largest_pairs
-from streamlearn.hashing.spaces import CROSS, minhash_range_bits
+from streamlearn.hashing.spaces import CROSS
 from streamlearn.learning import linear
 from streamlearn.learning.encoder import Chunk
 from streamlearn.learning.model import Model
-from streamlearn.rows import Batch
-from streamlearn.vw_groups import CONSTANT_FIELD
+from streamlearn.rows import Batch, Spans
 
 _USUAL_PAIRS, _MOST_PAIRS = 100, 1000  # named in a row: without `top`, and with it
 
@@ -22,6 +22,24 @@ _USUAL_PAIRS, _MOST_PAIRS = 100, 1000  # named in a row: without `top`, and with
 class Contribution(NamedTuple):
     name: str
     contribution: float
+
+
+class Explanation(NamedTuple):
+    """Rows of a batch from `start` on. Row r has the parts from offsets[r] up to offsets[r + 1].
+
+    Those are the largest first, and the intercept last. A bad row has none, and its score is NaN.
+    """
+
+    start: int
+    scores: Array
+    predictions: Array
+    offsets: Array
+    sizes: Array
+    codes: Array  # into `names`
+    names: Spans
+
+    def contributions(self) -> list[Contribution]:
+        return list(map(Contribution, texts.decoded(self.names, self.codes), self.sizes.tolist()))
 
 
 class _Parts(NamedTuple):
@@ -37,6 +55,14 @@ class _Parts(NamedTuple):
 
 def _keys(offsets: Array, hashes: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)) << 32 | hashes
+
+
+def _chained(names: Spans, levels: Array, separator: str) -> Spans:
+    """The names down each column of `levels`, until a −1."""
+    parts = [texts.take(names, levels[0])]
+    for level in levels[1:]:
+        parts += texts.where(level >= 0, separator), texts.take(names, level)
+    return texts.joined(*parts)
 
 
 class Explained:
@@ -70,48 +96,35 @@ class Explained:
             model.optimizer, model.state, placed, batch.targets, self.parts, self.fixed
         )
 
-    def _ancestors(self, entries: Array) -> list[list[int]]:
-        """For each entry, the plain features that it stands for."""
+    def _ancestors(self, entries: Array) -> Array:
+        """Down each column, the plain features that an entry stands for, then −1."""
         traced = self._traced[entries]
         if not len(self._parents):
-            return traced[:, None].tolist()
+            return traced[None]
         parents = np.where(self._fields[traced] == CROSS, self._parents[:, traced], -1)
         parents[0] = np.where(self._fields[traced] == CROSS, parents[0], traced)
-        return [[parent for parent in column if parent >= 0] for column in parents.T.tolist()]
+        return parents
 
     def group_names(self, entries: Array) -> list[str]:
         """Such as site, or ad:site."""
-        names = self._batch.fields.names
-        return [":".join(names[self._fields[i]] for i in its) for its in self._ancestors(entries)]
+        names, columns = self._batch.fields.names, self._ancestors(entries).T.tolist()
+        return [":".join(names[self._fields[i]] for i in its if i >= 0) for its in columns]
 
-    def _plain_names(self, traced: Array) -> list[str]:
-        known, settings = self._batch.fields, self._model.settings
-        fields, hashes = self._fields[traced], self._hashes[traced]
-        column_mask, names = (1 << minhash_range_bits(settings)) - 1, []
-        texts = find_texts(self._batch, fields, hashes)
-        for field, hash, text in zip(fields.tolist(), hashes.tolist(), texts, strict=True):
-            if text is None and known.names[field] not in map(known.canonical, settings.minhash):
-                is_constant = known.names[field] == CONSTANT_FIELD
-                names.append(known.names[field] + ("" if is_constant else " n-gram"))
-            elif text is None:
-                number, bits = divmod(hash & column_mask, 1 << settings.minhash_bits)
-                names.append(f"{known.names[field]} minhash {number}={bits}")
-            else:
-                names.append(name_of(known.names[field], int(known.seeds[field]), hash, text))
-        return names
-
-    def names(self, entries: Array) -> list[str]:
+    def names(self, entries: Array) -> tuple[Spans, Array]:
+        """The distinct names, and which of them each entry has."""
         keys = self.groups[entries].astype(np.int64) << 32 | self.hashes[entries]
-        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+        _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
         distinct = entries[firsts]
         ancestors = self._ancestors(distinct)
-        needed = np.unique(np.array([i for its in ancestors for i in its], np.int64))
-        plain = dict(zip(needed.tolist(), self._plain_names(needed), strict=True))
-        names = [" & ".join(plain[i] for i in its) for its in ancestors]
+        needed, places = np.unique(ancestors[ancestors >= 0], return_inverse=True)
+        ancestors[ancestors >= 0] = places
+        plain = plain_names(
+            self._batch, self._model.settings, self._fields[needed], self._hashes[needed]
+        )
+        names = _chained(plain, ancestors, " & ")
         rare = np.flatnonzero(self.hashes[distinct] != self._hashes[self._traced[distinct]])
-        for at, group in zip(rare.tolist(), self.group_names(distinct[rare]), strict=True):
-            names[at] = f"{group}=(rare)"
-        return [names[copy] for copy in copies.tolist()]
+        stand_ins = texts.of(f"{group}=(rare)" for group in self.group_names(distinct[rare]))
+        return texts.replaced(names, rare, texts.mended(stand_ins, rare >= 0)), codes
 
     def _parts(self, top: int | None) -> _Parts:
         counts = np.diff(self.offsets)
@@ -127,41 +140,45 @@ class Explained:
         rows, sizes, firsts, seconds = map(np.concatenate, zip(own, more, strict=False))
         return _Parts(rows, sizes, firsts, seconds, counts + pairs.counts, totals + pairs.terms)
 
-    def _part_names(self, firsts: Array, seconds: Array) -> list[str]:
+    def _part_names(self, firsts: Array, seconds: Array) -> tuple[Spans, Array]:
         paired = np.flatnonzero(seconds >= 0)
-        names = self.names(np.concatenate([firsts, seconds[paired]]))
-        for at, second in zip(paired.tolist(), names[len(firsts) :], strict=True):
-            names[at] = f"{names[at]} × {second}"
-        return names[: len(firsts)]
+        names, codes = self.names(np.concatenate([firsts, seconds[paired]]))
+        codes, partners = codes[: len(firsts)], codes[len(firsts) :]
+        pairs = _chained(names, np.array([codes[paired], partners]), " × ")
+        codes[paired] = len(names.starts) + np.arange(len(paired))
+        return texts.stacked(names, pairs), codes
 
-    def tables(self, top: int | None) -> Iterator[tuple[float, list[str], list[float]]]:
-        """Each row's score with its parts' names and sizes, the largest first.
-
-        Past `top`, the rest are summed.
-        """
+    def explanation(self, top: int | None) -> Explanation:
+        """Past `top`, a row's parts are summed."""
         rows, sizes, firsts, seconds, counts, totals = self._parts(top)
-        order = np.argsort(-np.abs(sizes), kind="stable")
-        order = order[np.argsort(rows[order], kind="stable")]
+        is_good = self._batch.targets.faults[self.start : self.end] == 0
+        order = np.lexsort((-np.abs(sizes), rows))
         rows, listed = rows[order], np.bincount(rows, minlength=len(counts))
         ranks = np.arange(len(order)) - (np.cumsum(listed) - listed)[rows]
-        is_shown = ranks < (len(order) if top is None else top)
-        is_shown &= self._batch.targets.faults[self.start :][rows] == 0
+        is_shown = (ranks < (len(order) if top is None else top)) & is_good[rows]
         shown, rows = order[is_shown], rows[is_shown]
-        names, parts = self._part_names(firsts[shown], seconds[shown]), sizes[shown].tolist()
-        listed = np.bincount(rows, minlength=len(counts))
-        rests = totals - np.bincount(rows, sizes[shown], len(counts))
-        columns = self.scores[self.start :], self.fixed[self.start :], counts - listed, rests
-        by_row = zip(*(its.tolist() for its in (*columns, listed, np.cumsum(listed))), strict=True)
-        for score, (intercept, base), others, rest, count, end in by_row:
-            last = {f"({others:,} others)": rest} if others else {}
-            last |= {"(base)": base} if base else {}
-            last["(intercept)"] = intercept
-            own = slice(end - count, end)
-            yield score, [*names[own], *last], [*parts[own], *last.values()]
+        names, codes = self._part_names(firsts[shown], seconds[shown])
 
-    def rows(self, top: int | None) -> Iterator[tuple[float, list[Contribution]]]:
-        for score, names, parts in self.tables(top):
-            yield score, list(map(Contribution, names, parts))
+        others = counts - np.bincount(rows, minlength=len(counts))
+        rests = totals - np.bincount(rows, sizes[shown], len(counts))
+        intercepts, bases = self.fixed[self.start :].T
+        numbers, which = np.unique(others, return_inverse=True)
+        last_names = ["(base)", "(intercept)", *(f"({its:,} others)" for its in numbers.tolist())]
+        last_codes = len(names.starts) + np.stack([which + 2, which * 0, which * 0 + 1], axis=1)
+        is_last = np.stack([others != 0, bases != 0, is_good], axis=1) & is_good[:, None]
+        last_sizes = np.stack([rests, bases, intercepts], axis=1)
+
+        rows = np.concatenate([rows, np.nonzero(is_last)[0]])
+        order, scores = np.argsort(rows, kind="stable"), self.scores[self.start :]
+        return Explanation(
+            self.start,
+            scores,
+            self._model.predictions(scores),
+            np.append(0, np.cumsum(np.bincount(rows, minlength=len(counts)))),
+            np.concatenate([sizes[shown], last_sizes[is_last]])[order],
+            np.concatenate([codes, last_codes[is_last]])[order],
+            texts.stacked(names, texts.of(last_names)),
+        )
 
 
 def explain_batch(model: Model, batch: Batch, scratch: Scratch) -> Iterator[Explained]:

@@ -1,75 +1,19 @@
-"""From hashes back to the text that gave them, among the cells of one batch."""
+"""The names of features that are not crossed, such as site=a, age in [32, 64) or embedding[3]."""
 
 import math
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from streamlearn.compiled import Array
-from streamlearn.hashing.cells import ONE, TWO, VALUE, WORDS
-from streamlearn.rows import Batch, Source
+from streamlearn.explaining import texts
+from streamlearn.explaining.cell_texts import ABSENT, EXACT, FINE, OCTAVE, UNNAMED, find_texts
+from streamlearn.hashing.spaces import minhash_range_bits
+from streamlearn.rows import Batch, Spans
+from streamlearn.settings import Settings
+from streamlearn.vw_groups import CONSTANT_FIELD
 
-_WORD = re.compile(rb"[0-9a-z_\x80-\xff]+")
-_FILTER = 1 << 18
-EXACT, FINE, OCTAVE, UNNAMED = range(4)
-
-
-class Text(NamedTuple):
-    """The cell or word that gave a feature, and which of a cell's features it is."""
-
-    text: bytes
-    kind: int
-
-
-def _key(fields: Array, hashes: Array) -> Array:
-    return fields.astype(np.int64) << 32 | hashes
-
-
-def _matches(
-    wanted: Array, likely: Array, fields: Array, hashes: Array
-) -> Iterator[tuple[int, int]]:
-    """Each wanted key that is among these, with its first place."""
-    places = np.flatnonzero(likely[hashes & (_FILTER - 1)])
-    keys, firsts = np.unique(_key(fields[places], hashes[places]), return_index=True)
-    found = np.isin(keys, wanted, assume_unique=True)
-    return zip(keys[found].tolist(), places[firsts[found]].tolist(), strict=True)
-
-
-def _search(source: Source, wanted: Array, likely: Array) -> Iterator[tuple[int, Text]]:
-    kinds, fields = source.kinds, np.broadcast_to(source.fields, len(source.kinds))
-    cells = np.flatnonzero((kinds >= ONE) & (kinds <= VALUE))
-    for key, at in _matches(wanted, likely, fields[cells], source.first[cells]):
-        kind = {ONE: EXACT, TWO: FINE, VALUE: UNNAMED}[kinds[cells[at]]]
-        yield key, Text(source.text(cells[at]).strip(), kind)
-    cells = np.flatnonzero(kinds == TWO)
-    for key, at in _matches(wanted, likely, fields[cells], source.second[cells]):
-        yield key, Text(source.text(cells[at]).strip(), OCTAVE)
-    cells = np.flatnonzero(kinds == WORDS)
-    if len(cells):
-        first, counts = int(source.first[cells[0]]), source.second[cells] - source.first[cells]
-        owners = np.repeat(cells, counts)
-        words: dict[int, list[bytes]] = {}
-        for key, at in _matches(
-            wanted, likely, fields[owners], source.words[first:][: len(owners)]
-        ):
-            cell = owners[at]
-            if cell not in words:
-                words[cell] = _WORD.findall(source.text(cell).lower())
-            yield key, Text(words[cell][first + at - int(source.first[cell])], EXACT)
-
-
-def find_texts(batch: Batch, fields: Array, hashes: Array) -> list[Text | None]:
-    """None for a feature that no cell gave."""
-    keys, likely = _key(fields, hashes), np.zeros(_FILTER, np.bool_)
-    likely[hashes & (_FILTER - 1)] = True
-    wanted = np.unique(keys)
-    found: dict[int, Text] = {}
-    for source in batch.sources() if len(keys) else ():
-        if isinstance(source.fields, np.ndarray) or source.fields in fields:
-            found.update(_search(source, wanted, likely))
-    return [found.get(key) for key in keys.tolist()]
+_ASCII = bytes(range(128))
 
 
 def _place_of(hash: int, seed: int) -> int:
@@ -88,15 +32,45 @@ def _bin(value: float, steps: int) -> str:
     return f" in [{low}, {high})" if value > 0 else f" in (-{high}, -{low}]"
 
 
-def name_of(field: str, seed: int, hash: int, found: Text) -> str:
-    """Such as site=a, age in [32, 64), price or embedding[3]."""
-    text = found.text.decode(errors="backslashreplace")
-    if found.kind == UNNAMED or not text:
-        place = _place_of(hash, seed)
-        return f"{field}[{place}]" if place or not field else field
-    if found.kind != EXACT:
-        value = float({"true": "1", "false": "0"}.get(text.lower(), text.replace(",", ".")))
-        if found.kind == OCTAVE or (math.isfinite(value) and not value.is_integer()):
-            return field + _bin(value, 1 if found.kind == OCTAVE else 16)
-        text = re.sub(r"[.,]0+$", "", text)
-    return f"{field}={text}" if field else text
+def _number_name(field: str, text: str, kind: int) -> str:
+    value = float({"true": "1", "false": "0"}.get(text.lower(), text.replace(",", ".")))
+    if kind == OCTAVE or (math.isfinite(value) and not value.is_integer()):
+        return field + _bin(value, 1 if kind == OCTAVE else 16)
+    return f"{field}=" * bool(field) + re.sub(r"[.,]0+$", "", text)
+
+
+def plain_names(batch: Batch, settings: Settings, fields: Array, hashes: Array) -> Spans:
+    """In UTF-8. Python words only bins, places and the like, of which a log has few."""
+    known, (values, kinds) = batch.fields, find_texts(batch, fields, hashes)
+    minhashed = set(map(known.canonical, settings.minhash))
+
+    def odd_name(number: int, hash: int, text: str, kind: int) -> str:
+        field = known.names[number]
+        if kind == ABSENT and field in minhashed:
+            column = hash & ((1 << minhash_range_bits(settings)) - 1)
+            return "{} minhash {}={}".format(field, *divmod(column, 1 << settings.minhash_bits))
+        if kind == UNNAMED or not text:
+            place = _place_of(hash, int(known.seeds[number]))
+            return f"{field}[{place}]" if place or not field else field
+        return _number_name(field, text, kind)
+
+    numbers, owners = np.unique(fields, return_inverse=True)
+    titles = [known.names[number] for number in numbers.tolist()]
+    prefixes = texts.of(
+        [f"{title}=" * bool(title) for title in titles]
+        + [title + " n-gram" * (title != CONSTANT_FIELD) for title in titles]
+    )
+    is_gram = (kinds == ABSENT) & np.array([title not in minhashed for title in titles], bool)[
+        owners
+    ]
+    names = texts.joined(texts.take(prefixes, owners + len(titles) * is_gram), values)
+    is_integer = (kinds == FINE) & ~texts.go_beyond(values, b"-0123456789")
+    odd = np.flatnonzero(~(is_gram | is_integer | ((kinds == EXACT) & (values.lengths > 0))))
+    about = (
+        fields[odd].tolist(),
+        hashes[odd].tolist(),
+        texts.decoded(values, odd),
+        kinds[odd].tolist(),
+    )
+    names = texts.replaced(names, odd, texts.of(map(odd_name, *about)))
+    return texts.mended(names, texts.go_beyond(names, _ASCII))

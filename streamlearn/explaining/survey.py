@@ -10,6 +10,7 @@ from scipy import sparse
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
+from streamlearn.explaining import texts
 from streamlearn.explaining.contributions import Explained, explain_batch
 from streamlearn.explaining.pairs import field_pair_moments
 from streamlearn.learning.model import Model
@@ -47,7 +48,8 @@ class Survey:
         weights = np.where(is_negative, -1, 1) * self._model.coefficients(slots)
         order = np.lexsort((-counts, slots, -np.abs(weights)))
         order = order[(np.diff(slots[order], prepend=0) != 0) & (weights[order] != 0)][: self._top]
-        columns = slots[order].tolist(), explained.names(entries[order]), weights[order].tolist()
+        names = texts.decoded(*explained.names(entries[order]))
+        columns = slots[order].tolist(), names, weights[order].tolist()
         return list(zip(*columns, counts[order].tolist(), strict=True))
 
     def prepare(self, batch: Batch) -> Callable[[int], None]:

@@ -5,6 +5,7 @@ short integers; it hands the rest to `_describe_one`, which holds the whole rule
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,16 +13,29 @@ import numpy as np
 
 from streamlearn import limits
 from streamlearn.compiled import Array, float32, helper, inline, int64, kernel
-from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
-from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
+from streamlearn.compiled.lanes import (
+    Lanes,
+    bits,
+    convert,
+    halves,
+    join,
+    lane,
+    permute,
+    splat,
+    view,
+    where,
+)
+from streamlearn.compiled.memory import count_ones, load, load_word, store, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
 from streamlearn.hashing.instants import NOT_AN_INSTANT, hash_instant, scan_instant
-from streamlearn.hashing.murmur import load_spans, murmur, murmur_of_code, murmur_one
+from streamlearn.hashing.murmur import POSITIONS, load_spans, murmur, murmur_of_code, murmur_one
 from streamlearn.hashing.numbers import (
+    COLON,
     EVERY_BYTE,
     LONGEST_SPELLING,
     MINUS,
+    NINE,
     ZERO,
     eight_digits,
     is_digit,
@@ -48,6 +62,16 @@ _HIGH_BITS = EVERY_BYTE * 0x80
 _TRUE, _FALSE, _NAN = (
     int.from_bytes(word.rjust(8, b"\0"), "little") for word in (b"true", b"false", b"nan")
 )
+# A word is a run of letters, digits, _ and bytes past ASCII. A to Z are lowered; others become 0.
+WORD_BYTES = np.frombuffer(re.sub(rb"[^\w\x80-\xff]", b"\0", bytes(range(256)).lower()), np.uint8)
+# For each choice among four cells' first hashes (0 to 3) and second ones (4 to 7): cell by cell.
+_ORDER_OF_TAKEN = np.array(
+    [
+        [*(k for k in (0, 4, 1, 5, 2, 6, 3, 7) if taken >> k & 1), *[0] * 8][:8]
+        for taken in range(256)
+    ],
+    np.int32,
+).ravel()
 
 
 class Cells(NamedTuple):
@@ -75,12 +99,10 @@ class Described(NamedTuple):
         )
 
     def source(
-        self, fields: Array | int, at: int, count: int, text: Callable[[int], bytes]
+        self, fields: Array | int, cells: Array | slice, text: Callable[[], Spans]
     ) -> Source:
-        """So many cells from `at` on, with a way to the text of each."""
-        kinds, first, second = (
-            its[at : at + count] for its in (self.kinds, self.first, self.second)
-        )
+        """Some of the cells, with the way to their text."""
+        kinds, first, second = self.kinds[cells], self.first[cells], self.second[cells]
         return Source(fields, kinds, first, second, self.words, text)
 
 
@@ -147,13 +169,11 @@ def _describe_one(
 
 @helper
 def _hash_words(data: Array, start: int, end: int, seed: int, out: Described, count: int) -> int:
-    """A word is a run of letters, digits, _ and bytes past ASCII; A to Z are lowered."""
     length = 0
     for at in range(start, end + 1):
-        byte = data[at] if at < end else 0
-        is_letter = 0 <= (byte | 0x20) - ord("a") < 26
-        if is_letter or is_digit(byte) or byte == ord("_") or byte >= 0x80:
-            out.spelling[length] = byte | (is_letter << 5)
+        byte = WORD_BYTES[data[at]] if at < end else 0
+        if byte:
+            out.spelling[length] = byte
             length += 1
         elif length:
             out.words[count] = murmur_one(out.spelling, 0, length, seed)
@@ -182,10 +202,10 @@ def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes,
     lowered = (words | EVERY_BYTE * 0x20) << unused
     is_word = (lowered == _TRUE) | (lowered == _FALSE) | (lowered == _NAN)
     below_zero = (~((words | _HIGH_BITS) - EVERY_BYTE * ZERO) & _HIGH_BITS) << unused
-    punctuated = (below_zero != 0) | (head & 0xFF0000 == ord(":") << 16)  # as in 1.5 or 12:30:45
-    unusual = is_word | ((first <= ord("9")) & punctuated) | ((words << unused) >> 56 <= 32)
+    punctuated = (below_zero != 0) | (head & 0xFF0000 == COLON << 16)  # as in 1.5 or 12:30:45
+    unusual = is_word | ((first <= NINE) & punctuated) | ((words << unused) >> 56 <= 32)
     if bits(lengths > 8):
-        above_colon = ((words | _HIGH_BITS) - EVERY_BYTE * (ord(":") + 1)) & _HIGH_BITS
+        above_colon = ((words | _HIGH_BITS) - EVERY_BYTE * (COLON + 1)) & _HIGH_BITS
         last = load_word(data, where(lengths > 8, starts + lengths - 8, 0))
         unusual |= (lengths > 8) & ((above_colon << 8 == 0) | (last >> 56 <= 32))
         more_digits, low = eight_digits(last, splat(8, np.uint64, 8))
@@ -248,6 +268,27 @@ def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[i
     return n, 0
 
 
+@inline
+def _emit_four(taken: int, hashes: Lanes, fields: Lanes, out: Features, n: int) -> int:
+    """`hashes` are the cells' first and then their second; `taken` has a bit for each."""
+    order = load(_ORDER_OF_TAKEN, 8 * taken, 8)
+    store(out.hashes, n, permute(hashes, order))
+    store(out.fields, n, permute(join(fields, fields), order))
+    store(out.values, n, splat(1, np.float32, 8))
+    return n + count_ones(taken)
+
+
+@inline
+def emit_eight(
+    kinds: Lanes, first: Lanes, second: Lanes, fields: Lanes, out: Features, n: int
+) -> int:
+    """As `emit` does, for eight cells of which each gives at most two hashes."""
+    ones, twos = bits(kinds >= ONE), bits(kinds == TWO)
+    first, second, fields = halves(first), halves(second), halves(fields)
+    n = _emit_four(ones & 0x0F | (twos & 0x0F) << 4, join(first[0], second[0]), fields[0], out, n)
+    return _emit_four(ones >> 4 | twos & 0xF0, join(first[1], second[1]), fields[1], out, n)
+
+
 @kernel
 def emit_rows(
     cells: Described, fields: Array, ends: Array, rows: int, out: Features, faults: Array
@@ -255,12 +296,18 @@ def emit_rows(
     """Turn cells that lie row after row, row r ending at ends[r], into features."""
     n = start = 0
     for row in range(rows):
-        worst = 0
-        for i in range(start, ends[row]):
-            n, fault = emit(cells, i, fields[i], out, n)
-            worst = max(worst, fault)
-        start = ends[row]
-        out.offsets[row + 1] = n
+        worst, end = 0, ends[row]
+        for at in range(start, end, 8):
+            kinds = convert(load(cells.kinds, at, 8), np.int32)
+            kinds = where(load(POSITIONS, 0, 8) < end - at, kinds, NOTHING)
+            if not bits(kinds > TWO):
+                first, second = load(cells.first, at, 8), load(cells.second, at, 8)
+                n = emit_eight(kinds, first, second, load(fields, at, 8), out, n)
+                continue
+            for i in range(at, min(at + 8, end)):
+                n, fault = emit(cells, i, fields[i], out, n)
+                worst = max(worst, fault)
+        start, out.offsets[row + 1] = end, n
         faults[row] = faults[row] or worst
 
 
@@ -279,4 +326,4 @@ def hash_rows(
     words = describe_cells(cells, count, point_byte, described, 0, 0)
     features = Features.reserve(scratch, "batch", len(ends), 2 * count + words)
     emit_rows(described, fields, ends, len(ends), features, faults)
-    return features, lambda: [described.source(fields[:count], 0, count, cells.text.text)]
+    return features, lambda: [described.source(fields[:count], slice(count), lambda: cells.text)]

@@ -3,9 +3,9 @@
 from streamlearn.compiled import Array, helper
 from streamlearn.compiled.memory import store_word
 from streamlearn.hashing.murmur import murmur_one
-from streamlearn.hashing.numbers import MINUS, PLUS, POINT, ZERO, is_digit
+from streamlearn.hashing.numbers import COLON, MINUS, PLUS, POINT, ZERO, is_digit
 
-_COLON = ord(":")
+_T, _SPACE, _Z = b"T Z"
 NOT_AN_INSTANT = -1
 
 
@@ -34,7 +34,7 @@ def scan_instant(data: Array, at: int, end: int) -> tuple[int, int]:
 
     The forms are a date, a time with an optional zone, or both. No zone means UTC.
     """
-    days, has_date = 0, data[at + 2] != _COLON
+    days, has_date = 0, data[at + 2] != COLON
     if has_date:
         year = _two_digits(data, at, end, 0) * 100 + _two_digits(data, at + 2, end, 0)
         month, day = _two_digits(data, at + 4, end, MINUS), _two_digits(data, at + 7, end, MINUS)
@@ -46,12 +46,12 @@ def scan_instant(data: Array, at: int, end: int) -> tuple[int, int]:
         days += (153 * month + 2) // 5 + day - 719_469
         if at + 10 == end:
             return days * 86_400, 0
-        if data[at + 10] != ord("T") and data[at + 10] != ord(" "):
+        if data[at + 10] != _T and data[at + 10] != _SPACE:
             return 0, NOT_AN_INSTANT
         at += 11
-    hour, minute = _two_digits(data, at, end, 0), _two_digits(data, at + 2, end, _COLON)
-    has_seconds = not has_date or (at + 5 < end and data[at + 5] == _COLON)
-    second = _two_digits(data, at + 5, end, _COLON) if has_seconds else 0
+    hour, minute = _two_digits(data, at, end, 0), _two_digits(data, at + 2, end, COLON)
+    has_seconds = not has_date or (at + 5 < end and data[at + 5] == COLON)
+    second = _two_digits(data, at + 5, end, COLON) if has_seconds else 0
     if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60):
         return 0, NOT_AN_INSTANT
     at += 8 if has_seconds else 5
@@ -62,14 +62,14 @@ def scan_instant(data: Array, at: int, end: int) -> tuple[int, int]:
             nanoseconds += (data[at] - ZERO) * place
             place //= 10
             at += 1
-    if at < end and data[at] == ord("Z"):
+    if at < end and data[at] == _Z:
         at += 1
     elif at < end and (data[at] == PLUS or data[at] == MINUS):
         sign = 1 if data[at] == PLUS else -1
         offset = _two_digits(data, at + 1, end, 0) * 60
         at += 3
         if at < end:
-            at += data[at] == _COLON
+            at += data[at] == COLON
             offset += _two_digits(data, at, end, 0)
             at += 2
         if offset < 0:

@@ -6,6 +6,8 @@ from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
 from streamlearn.compiled.memory import load, load_word, store
 
+POSITIONS = np.arange(8, dtype=np.int32)
+
 
 @inline
 def avalanche(h: Lanes) -> Lanes:
@@ -69,11 +71,8 @@ def murmur_one(data: Array, start: int, length: int, seed: int) -> int:
 @inline
 def load_spans(starts: Array, lengths: Array, at: int, count: int) -> tuple[Lanes, Lanes]:
     """Eight spans from `at` on; those at or past `count` are empty."""
-    inside = load(_POSITIONS, 0, 8) < count - at
+    inside = load(POSITIONS, 0, 8) < count - at
     return where(inside, load(starts, at, 8), 0), where(inside, load(lengths, at, 8), 0)
-
-
-_POSITIONS = np.arange(8, dtype=np.int32)
 
 
 @kernel

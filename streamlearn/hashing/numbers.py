@@ -9,7 +9,8 @@ from streamlearn.compiled import Array, helper, inline, int64
 from streamlearn.compiled.lanes import Lanes, convert, lane, splat
 from streamlearn.compiled.memory import load_word, store_word, trailing_zeros
 
-ZERO, POINT, MINUS, PLUS = b"0.-+"
+# Kernels name their bytes here: `ord` in one would make each start import Numba's strings.
+ZERO, NINE, POINT, MINUS, PLUS, COLON, SMALL_E = b"09.-+:e"
 EVERY_BYTE = 0x0101010101010101
 _TRUE, _FALSE, _NAN, _NAN_MIXED = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"nan", b"NaN")
@@ -102,7 +103,7 @@ def scan_decimal(data: Array, start: int, end: int, point_byte: int) -> Decimal:
         point = last
     strict &= data[first] != ZERO or point == first + 1
     exponent = 0
-    if at < end and data[at] | 0x20 == ord("e"):
+    if at < end and data[at] | 0x20 == SMALL_E:
         exponent_sign = data[at + 1]
         signed = exponent_sign == MINUS or exponent_sign == PLUS
         at += 1 + signed
@@ -174,7 +175,7 @@ def plain_decimal(data: Array, start: int, end: int) -> float:
     power = at - point - 1
     if at != end:
         sign, tens, units = data[at + 1], data[at + 2], data[at + 3]
-        is_exponent = (at + 4 == end) & (data[at] | 0x20 == ord("e")) & is_digit(tens)
+        is_exponent = (at + 4 == end) & (data[at] | 0x20 == SMALL_E) & is_digit(tens)
         if not (is_exponent & is_digit(units) & ((sign == MINUS) | (sign == PLUS))):
             return math.nan
         power += (10 * (tens - ZERO) + (units - ZERO)) * (int64(sign) - 44)  # + is 43, − is 45

@@ -58,6 +58,7 @@ class Model:
             np.zeros(2, np.int64),
             np.array([np.inf, -np.inf]),
         )
+        self._pages = tables.Pages(self.state.table, self.width)
         self.sampler = Sampler(self.settings)
         self.factors = Factors(self.settings) if settings.factors else None
         self.guard = Guard()
@@ -108,6 +109,12 @@ class Model:
             )
             grown[: old.size] = old.ravel()
             self.state = self.state._replace(table=grown)
+            self._pages = tables.Pages(grown, self.width)
+
+    def claim_pages(self, chunk: Chunk) -> None:
+        """Before a chunk is learned. It may run while another thread learns."""
+        if chunk.is_placed:
+            self._pages.claim(chunk.features.hashes[: chunk.entries])
 
     def placed(self, batch: Batch, chunk: Chunk) -> Placed:
         self.encoder.place(batch, chunk)
@@ -138,6 +145,7 @@ class Model:
         with self.guard.writing():
             self.settle(batch, chunk, scratch, learning=True)
             placed, rows = self.placed(batch, chunk), slice(chunk.start, chunk.end)
+            self.claim_pages(chunk)
             targets = self.sampler.sample(batch.targets, rows, self.state.rows[1:], scratch)
             reached = linear.learn_rows(
                 self.optimizer, self.loss, self.state, placed, targets, scores

@@ -3,24 +3,19 @@
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from streamlearn.compiled import Array
-from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError, printable
-from streamlearn.fields import NUMERIC, ROLE_IN_LIST, TEXT
-from streamlearn.hashing.cells import LIST
 from streamlearn.hashing.repeats import merge_repeats
-from streamlearn.readers.arrow_cells import Describer
+from streamlearn.readers.arrow_cells import HashedColumns
 from streamlearn.readers.arrow_values import (
     Leaf,
     as_aside,
     as_text,
-    decoded,
     leaves,
     numbers,
     presence,
@@ -29,12 +24,9 @@ from streamlearn.readers.blocks import Piece
 from streamlearn.readers.dicts import to_json
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column, read_targets
-from streamlearn.readers.typed_cells import emit_columns
-from streamlearn.rows import Batch, Features, Position, Source
+from streamlearn.rows import Batch, Position
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_NAMING_SCRATCH = Scratch()
-_TEXT_OF_A_VALUE = 64  # bytes; the most that a number or time takes as text
 
 
 @dataclass
@@ -61,14 +53,6 @@ def target_column(array: pa.Array, schema: Schema, name: str) -> Column:
     if not matches_text and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         return np.where(presence(array), numbers(array, np.float64), math.nan)
     return as_text(array, schema.scratch, f"{name} text")
-
-
-def _places_in_lists(offsets: Array) -> Array:
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
-
-
-def _text_at(values: pa.Array, index: int) -> bytes:
-    return as_text(values.slice(index, 1), _NAMING_SCRATCH, "text").text(0)
 
 
 class TableReader:
@@ -106,61 +90,8 @@ class TableReader:
         """Fewer than `batch_rows` if so many rows of `size` bytes show long texts or lists."""
         return max(1, min(self.batch_rows, 3 * self._schema.block_size * rows // max(size, 1)))
 
-    def pieces(
-        self, records: pa.RecordBatch, start: Position, bytes_read: int, cut: bool = True
-    ) -> Iterator[Piece]:
-        step = (
-            self.rows_a_batch(records.num_rows, records.nbytes) if cut else max(records.num_rows, 1)
-        )
-        for at in range(0, records.num_rows, step):
-            part, place = records.slice(at, step), start._replace(offset=start.offset + at)
-            yield functools.partial(self._parse, TableOrigin(self._source, part, place, bytes_read))
-
-    def _features(
-        self, columns: list[Leaf], rows: int, faults: Array
-    ) -> tuple[Features, bool, Callable[[], Iterator[Source]]]:
-        scratch, fields = self._schema.scratch, self._plan.fields
-        seeds, roles = (
-            a[fields].tolist() for a in (self._schema.columns.seeds, self._schema.columns.roles)
-        )
-        stride = (rows + 8) | 16  # never a power of two, at which columns would share cache sets
-        in_lists = [len(leaf.values) + 8 for leaf in columns if leaf.offsets is not None]
-        text_bytes = sum(
-            decoded(leaf.values).nbytes + _TEXT_OF_A_VALUE * len(leaf.values)
-            for leaf, role in zip(columns, roles, strict=True)
-            if role >= TEXT
-        )
-        elements = stride * len(columns)  # list elements follow the columns
-        describer = Describer(scratch, elements + sum(in_lists), max([rows, *in_lists]), text_bytes)
-        cells, bases = describer.cells, []
-        for index, (name, values, offsets) in enumerate(columns):
-            seed, role, base = seeds[index], roles[index], index * stride
-            bases.append(base if offsets is None else elements)
-            try:
-                if offsets is None:
-                    describer.describe(values, seed, role, base)
-                    continue
-                places = _places_in_lists(offsets) if role == NUMERIC else 0
-                describer.describe(values, seed, int(ROLE_IN_LIST[role]), elements, places)
-            except pa.ArrowException as error:
-                raise DataError(
-                    f"{self._source}: column '{printable(name)}' of type {values.type} cannot be "
-                    f"read ({printable(str(error))}); leave it out with --ignore"
-                ) from None
-            cells.kinds[base : base + rows] = LIST
-            cells.first[base : base + rows] = elements + offsets[:-1]
-            cells.second[base : base + rows] = elements + offsets[1:]
-            elements += len(values) + 8
-        features = Features.reserve(scratch, "batch", rows, 2 * elements + describer.words)
-        emit_columns(cells, stride, fields, rows, features, faults)
-        may_repeat = bool(in_lists or text_bytes) and self._schema.settings.merges_repeats
-        merged = may_repeat and merge_repeats(features, rows, scratch)
-
-        def sources() -> Iterator[Source]:
-            for field, base, (_, values, _) in zip(fields.tolist(), bases, columns, strict=True):
-                yield cells.source(field, base, len(values), functools.partial(_text_at, values))
-
-        return features, merged or NUMERIC in roles, sources
+    def piece(self, records: pa.RecordBatch, start: Position, bytes_read: int) -> Piece:
+        return functools.partial(self._parse, TableOrigin(self._source, records, start, bytes_read))
 
     def _parse(self, origin: TableOrigin) -> Batch:
         schema, plan, records = self._schema, self._plan, origin.records
@@ -175,9 +106,12 @@ class TableReader:
 
         rows = records.num_rows
         faults = schema.scratch.array("faults", np.uint8, rows)
-        features, has_values, sources = self._features(
-            list(map(leaf, plan.columns.tolist())), rows, faults
-        )
+        columns = list(map(leaf, plan.columns.tolist()))
+        hashed = HashedColumns(columns, rows, plan.fields, schema.columns, schema.scratch)
+        features = hashed.features(self._source, faults)
+        may_merge = hashed.may_repeat and schema.settings.merges_repeats
+        merged = may_merge and merge_repeats(features, rows, schema.scratch)
+        has_values, sources = merged or hashed.has_values, hashed.sources
         labels = weights = tags = None
         if schema.given_labels is not None:
             labels = schema.given_labels(origin.start.offset, rows)
@@ -229,10 +163,12 @@ def open_frame(frame: object) -> tuple[pa.RecordBatchReader, str]:
 
 def read_frame(stream: pa.RecordBatchReader, source: str, schema: Schema) -> Iterator[Piece]:
     try:
-        reader, start = TableReader(stream.schema, source, schema), Position()
+        reader, first = TableReader(stream.schema, source, schema), 0
         for records in _coalesced(stream, reader.batch_rows):
-            yield from reader.pieces(records, start, 0)
-            start = start._replace(offset=start.offset + records.num_rows)
+            step = reader.rows_a_batch(records.num_rows, records.nbytes)
+            for at in range(0, records.num_rows, step):
+                yield reader.piece(records.slice(at, step), Position(offset=first + at), 0)
+            first += records.num_rows
     except pa.ArrowException as error:
         raise DataError(
             f"{source} failed while it was read: {printable(str(error), 300)}"

@@ -1,110 +1,148 @@
 """The cell rule on Arrow columns: for each type, the quickest way to the features of its text."""
 
-import math
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.fields import CATEGORICAL, CELL_RULE, NUMERIC
-from streamlearn.hashing.cells import Cells, Described, describe_cells
-from streamlearn.hashing.numbers import POINT
-from streamlearn.readers.arrow_values import (
-    TICKS_PER_SECOND,
-    as_text,
-    integer_text,
-    numbers,
-    presence,
-)
+from streamlearn.errors import DataError, printable
+from streamlearn.fields import CATEGORICAL, NUMERIC, ROLE_IN_LIST, TEXT, Fields
+from streamlearn.hashing.cells import Cells, Described
+from streamlearn.readers.arrow_buffers import FLOATS, TICKS, Buffers, buffers_of
+from streamlearn.readers.arrow_values import TICKS_PER_SECOND, Leaf, as_text, decoded, readable_text
 from streamlearn.readers.typed_cells import (
-    copy_entries,
-    describe_floats,
-    describe_instants,
-    index_integers,
-    split_floats,
+    VALUES_A_SMALL_INTEGER,
+    ColumnJob,
+    ColumnWork,
+    describe_columns,
+    emit_columns,
+    needs_text,
 )
-from streamlearn.rows import Spans
+from streamlearn.rows import Features, Source, Spans
 
 # A larger dictionary is decoded instead, which needs Arrow's compute module and its 12 MB.
 _ENTRIES_A_VALUE, _SMALL_DICTIONARY, _FEW_VALUES = 2, 1 << 15, 64
+_NO_KEYS = Buffers()
+_NAMING_SCRATCH = Scratch()
 
 
-class Describer:
-    """Describes one batch's columns, each into its own stretch of `cells`."""
+def _has_short_dictionary(array: pa.Array) -> bool:
+    count = len(array)
+    most = max(_ENTRIES_A_VALUE * count, _SMALL_DICTIONARY * (count > _FEW_VALUES))
+    return len(array.dictionary) <= most
 
-    def __init__(self, scratch: Scratch, cells: int, longest: int, text_bytes: int) -> None:
-        """Room for so many cells, in columns of at most `longest` values."""
-        self._scratch, self._entries = scratch, cells  # where a dictionary's entries go
-        entries = max(_ENTRIES_A_VALUE * longest, _SMALL_DICTIONARY)
-        self._seeds, room = scratch.array("column seeds", np.uint32, entries), cells + entries
-        self.cells = Described.reserve(scratch, "cells", room, text_bytes)
-        self.words = 0
 
-    def _text(self, text: Spans, count: int, role: int, base: int) -> None:
-        roles = self._scratch.array(f"role {role}", np.uint8, count)
-        if roles[-1] != role:
-            roles[:] = role
-        cells = Cells(text, self._seeds, roles)
-        self.words = describe_cells(cells, count, POINT, self.cells, base, self.words)
+class HashedColumns:
+    """One batch's columns as rows of features, with the way back to their cells."""
 
-    def _integers(self, values: Array, signed: bool, present: Array, role: int, base: int) -> None:
-        """Small integers recur, so each is described once."""
-        count, flags = len(values), present.view(np.uint8)
-        indices = self._scratch.array("integer indices", np.int32, count)[:count]
-        entries = self._scratch.array("integer entries", np.int64, _ENTRIES_A_VALUE * count)
-        entries = entries[: index_integers(values, flags, indices, entries)]
-        text = integer_text(entries, signed, np.ones(len(entries), bool), self._scratch, "column")
-        self._text(text, len(entries), role, self._entries)
-        copy_entries(indices, flags, self._entries, self.cells, base)
-
-    def _floats(self, array: pa.Array, role: int, base: int) -> bool:
-        """Describe floats if that needs no cast to text, which is so unless they are huge."""
-        values, present = numbers(array, np.float64), presence(array)
-        if role == NUMERIC:
-            values[~present] = math.nan
-            describe_floats(values, np.ones(len(values), bool), self._seeds, True, self.cells, base)
-            return True
-        integers, (whole, fractions) = (
-            np.empty(len(values), np.int64),
-            np.empty((2, len(values)), bool),
-        )
-        exact_below = 2.0 ** (24 if array.type == pa.float32() else 53)
-        count = split_floats(values, present, exact_below, integers, whole, fractions)
-        if count < 0 or (role != CELL_RULE and count):
-            return False
-        self._integers(integers, True, whole, role, base)
-        if count:
-            describe_floats(values, fractions, self._seeds, False, self.cells, base)
-        return True
-
-    def describe(
-        self, array: pa.Array, seed: int, role: int, base: int, places: Array | int = 0
+    def __init__(
+        self, columns: list[Leaf], rows: int, fields: Array, known: Fields, scratch: Scratch
     ) -> None:
-        """`places` are the values' places in their lists, by which explicit values differ."""
-        kind, count, is_exact = array.type, len(array), role <= CATEGORICAL
-        most = max(_ENTRIES_A_VALUE * count, _SMALL_DICTIONARY * (count > _FEW_VALUES))
-        is_short = pa.types.is_dictionary(kind) and len(array.dictionary) <= most
-        needed = len(array.dictionary) if is_exact and is_short else count + count // 16
-        self._seeds[:needed] = seed
-        if role == NUMERIC:
-            self._seeds[:count] = seed + places
-        if is_exact and is_short:
-            entries = as_text(array.dictionary, self._scratch, "column")
-            self._text(entries, len(array.dictionary), role, self._entries)
-            indices, flags = (
-                numbers(array.indices, np.int32),
-                presence(array.indices).view(np.uint8),
+        """`fields` are the columns' numbers in `known`."""
+        self._columns, self._rows, self._fields, self._scratch = columns, rows, fields, scratch
+        self._stride = (rows + 8) | 16  # never a power of two, where columns would share cache sets
+        self._seeds, self._roles = known.seeds[fields].tolist(), known.roles[fields].tolist()
+        self._jobs: list[ColumnJob] = []
+        self._alive: list[object] = []  # what the jobs hold the addresses of
+
+    def _read_as_is(self, values: Buffers, role: int) -> bool:
+        if values.form == TICKS:
+            return role <= CATEGORICAL
+        if values.form != FLOATS or role == NUMERIC:
+            return True
+        return role <= CATEGORICAL and not needs_text(
+            values,
+            role == CATEGORICAL,
+            self._scratch.array("present", np.uint8, values.length),
+            self._scratch.array("floats", np.float64, values.length),
+        )
+
+    def _buffers(self, array: pa.Array, role: int) -> tuple[Buffers, Buffers]:
+        """The values and the keys."""
+        keys = None
+        if isinstance(array, pa.DictionaryArray):
+            if role <= CATEGORICAL and _has_short_dictionary(array):
+                array, keys = array.dictionary, buffers_of(array.indices)
+            else:
+                array = decoded(array)
+        values = buffers_of(array)
+        if values is None or not self._read_as_is(values, role):
+            array, values = readable_text(array)
+        self._alive.append(array)
+        return values, keys or _NO_KEYS
+
+    def _plan(self, source: str) -> int:
+        """Returns the number of cells. Lists' elements follow the columns."""
+        end = self._stride * len(self._columns)
+        for index, (name, array, offsets) in enumerate(self._columns):
+            role, place, lists = self._roles[index], index * self._stride, (0, 0)
+            if offsets is not None:
+                self._alive.append(offsets := np.ascontiguousarray(offsets, np.int64))
+                role, lists = int(ROLE_IN_LIST[role]), (offsets.ctypes.data, place)
+                place, end = end, end + len(array)
+            try:
+                values, keys = self._buffers(array, role)
+            except pa.ArrowException as error:
+                raise DataError(
+                    f"{source}: column '{printable(name)}' of type {array.type} cannot be "
+                    f"read ({printable(str(error))}); leave it out with --ignore"
+                ) from None
+            ticks = (
+                TICKS_PER_SECOND[getattr(array.type, "unit", "ms")] if values.form == TICKS else 1
             )
-            copy_entries(indices, flags, self._entries, self.cells, base)
-        elif is_exact and pa.types.is_integer(kind):
-            signed = pa.types.is_signed_integer(kind)
-            self._integers(numbers(array, np.int64), signed, presence(array), role, base)
-        elif is_exact and pa.types.is_temporal(kind):
-            ticks, per_second = (
-                numbers(array, np.int64),
-                TICKS_PER_SECOND[getattr(kind, "unit", "ms")],
+            self._jobs.append(
+                ColumnJob(values, keys, role, self._seeds[index], ticks, place, *lists)
             )
-            describe_instants(ticks, per_second, presence(array), seed, self.cells, base)
-        elif not (pa.types.is_floating(kind) and self._floats(array, role, base)):
-            self._text(as_text(array, self._scratch, "column"), count, role, base)
+        return end
+
+    def _work(self) -> ColumnWork:
+        scratch, every = self._scratch, [_NO_KEYS, *(its for job in self._jobs for its in job[:2])]
+        longest = max(its.length for its in every)
+        text_bytes = max(its.text_bytes for its in every) + 8 * longest  # the small integers too
+        room = longest + longest // VALUES_A_SMALL_INTEGER
+        text = Spans.reserve(scratch, "column", scratch.array("column", np.uint8, text_bytes), room)
+        return ColumnWork(
+            Cells(
+                text,
+                scratch.array("seeds", np.uint32, room),
+                scratch.array("roles", np.uint8, room),
+            ),
+            scratch.array("present", np.uint8, room),
+            scratch.array("integers", np.int64, room),
+            scratch.array("other integers", np.int64, room),
+            scratch.array("floats", np.float64, room),
+        )
+
+    def features(self, source: str, faults: Array) -> Features:
+        scratch, rows, jobs = self._scratch, self._rows, self._jobs
+        count = self._plan(source)
+        values = sum(job.values.length + 1 + rows * bool(job.lists) for job in jobs)
+        text_bytes = sum(job.values.text_bytes for job in jobs if job.role >= TEXT)
+        entries = values + values // VALUES_A_SMALL_INTEGER
+        self._entries = Described.reserve(scratch, "cells", entries, text_bytes)
+        self._cells = scratch.array("cell entries", np.int32, count)
+        table = np.array([job.flat() for job in jobs], np.int64, ndmin=2)[: len(jobs)]
+        words = describe_columns(table, rows, self._work(), self._entries, self._cells)
+        features = Features.reserve(scratch, "batch", rows, 2 * count + words)
+        padded = np.concatenate([self._fields, np.zeros(8, np.int32)])
+        emit_columns(self._entries, self._cells, self._stride, padded, rows, features, faults)
+        return features
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether a row can hold a feature twice."""
+        return any(job.lists or job.role >= TEXT for job in self._jobs)
+
+    @property
+    def has_values(self) -> bool:
+        return NUMERIC in self._roles
+
+    def sources(self) -> Iterator[Source]:
+        for field, job, (_, array, _) in zip(
+            self._fields.tolist(), self._jobs, self._columns, strict=True
+        ):
+            text = functools.partial(as_text, array, _NAMING_SCRATCH, "text")
+            yield self._entries.source(field, self._cells[job.place :][: len(array)], text)

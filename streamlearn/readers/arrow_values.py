@@ -8,16 +8,10 @@ import pyarrow as pa
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.readers.typed_cells import INTEGER_BYTES, spell_integers, spell_views
+from streamlearn.readers.arrow_buffers import FLOATS, TICKS, Buffers, buffers_of, read_text
 from streamlearn.rows import Aside, Spans
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_OFFSET_BYTES = {
-    pa.string().id: 4,
-    pa.binary().id: 4,
-    pa.large_string().id: 8,
-    pa.large_binary().id: 8,
-}
 _LISTS = (
     pa.ListType,
     pa.LargeListType,
@@ -143,40 +137,20 @@ def numbers(array: pa.Array, dtype: type[np.generic] | None = None) -> Array:
     return stored.astype(dtype or stored.dtype)
 
 
-def integer_text(values: Array, signed: bool, present: Array, scratch: Scratch, name: str) -> Spans:
-    data = scratch.array(name, np.uint8, INTEGER_BYTES * len(values))
-    text = Spans.reserve(scratch, name, data, len(values))
-    spell_integers(values * present, signed, present.view(np.uint8), text)
-    return text
+def readable_text(array: pa.Array) -> tuple[pa.Array, Buffers]:
+    """The array, cast if `read_text` cannot take it as it is, and its buffers."""
+    while (buffers := buffers_of(array)) is None or buffers.form in (FLOATS, TICKS):
+        array = array.cast(pa.large_binary() if is_text(array.type) else pa.large_string())
+    return array, buffers
 
 
 def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:
     """The values' text, copied into padded scratch space; empty for a null."""
-    array = decoded(array)
-    if pa.types.is_integer(array.type):
-        signed = pa.types.is_signed_integer(array.type)
-        return integer_text(numbers(array, np.int64), signed, presence(array), scratch, name)
-    if array.type in (pa.string_view(), pa.binary_view()) and len(array):  # as polars has them
-        views = np.frombuffer(array.buffers()[1], np.uint8, 16 * len(array), 16 * array.offset)
-        text = Spans.reserve(scratch, name, scratch.array(name, np.uint8, len(views)), len(array))
-        if spell_views(views, presence(array), text):
-            return text
-    if array.type.id not in _OFFSET_BYTES:
-        array = array.cast(pa.large_binary() if is_text(array.type) else pa.large_string())
-    _, offsets, content = array.buffers()
-    width = _OFFSET_BYTES[array.type.id]
+    array, buffers = readable_text(decoded(array))
     count = len(array)
-    ends = np.frombuffer(offsets, f"i{width}", count + 1, width * array.offset) if count else [0]
-    first, size = int(ends[0]), int(ends[-1] - ends[0])
-    if size >= 2**31 - 2**10:
-        raise pa.ArrowCapacityError(f"{count:,} rows of one column hold over 2 GiB of text")
-    text = Spans.reserve(scratch, name, scratch.array(name, np.uint8, size), count)
-    if size:
-        text.data[:size] = np.frombuffer(content, np.uint8, size, first)
-    np.subtract(ends[:-1], first, out=text.starts[:count], casting="unsafe")
-    np.subtract(ends[1:], ends[:-1], out=text.lengths[:count], casting="unsafe")
-    if array.null_count:
-        text.lengths[:count] *= presence(array)
+    text = Spans.reserve(scratch, name, scratch.array(name, np.uint8, buffers.text_bytes), count)
+    present = scratch.array("present", np.uint8, count)
+    read_text(buffers, present, scratch.array("integers", np.int64, count), text)
     return text
 
 

@@ -21,6 +21,7 @@ _REPEATED_HEADER = -1
 # Names are compared without case, quotes, white space and the bytes of a byte-order mark.
 _NOT_IN_NAMES = b'" \t\r\n\xef\xbb\xbf'
 _NAME_BYTES = np.array([0 if b in _NOT_IN_NAMES else b | 0x20 for b in range(256)], np.uint8)
+_FIRST_LETTER = ord("A")
 _NAME_PRIME = (1 << 53) - 111
 
 
@@ -59,7 +60,7 @@ def _header_kind(data: Array, start: int, marks: Array, m: int, table: _Table) -
             span -= span >> 1
         if table.sorted_names[low] != number:
             misses += 1  # a renamed column, unless there are many or it is no name
-            if misses > 1 + column // 2 or number == 0 or data[first] < ord("A"):
+            if misses > 1 + column // 2 or number == 0 or data[first] < _FIRST_LETTER:
                 return 0
         else:
             long_names += number >= 257**2

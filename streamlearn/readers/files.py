@@ -29,9 +29,11 @@ _PARQUET_MAGIC = b"PAR1"
 
 def _spool(stream: Stream, file: BinaryIO) -> Generator[None, None, None]:
     """Parquet keeps its index at the end, so what comes through a pipe goes to disk first."""
-    while (data := stream.read(1 << 20, IDLE_SECONDS)) != b"":
-        file.write(data or b"")
+    buffer = memoryview(bytearray(1 << 20))
+    while (count := stream.read_into(buffer, IDLE_SECONDS)) != 0:
+        file.write(buffer[: count or 0])
         yield None
+    file.flush()
 
 
 def is_parquet(input: Input, format: str, head: bytes) -> bool:

@@ -20,7 +20,7 @@ from streamlearn.hashing.numbers import (
 )
 from streamlearn.readers.scanning import NEWLINE, QUOTE, RETURN, SPACE, TAB
 
-_BACKSLASH = ord("\\")
+_BACKSLASH, _COMMA, _CLOSE_OBJECT, _A, _U = b"\\,}au"
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _NULL, _TRUE, _FALSE, _NAN, _INFINITY, _MINUS_INF = (
@@ -39,11 +39,11 @@ def skip_spaces(data: Array, at: int) -> int:
 @helper
 def _code_unit(data: Array, at: int) -> int:
     """The value of \\uXXXX at data[at], or −1."""
-    if data[at] != _BACKSLASH or data[at + 1] != ord("u"):
+    if data[at] != _BACKSLASH or data[at + 1] != _U:
         return -1
     unit = 0
     for k in range(at + 2, at + 6):
-        letter = (data[k] | 0x20) - ord("a")
+        letter = (data[k] | 0x20) - _A
         if not is_digit(data[k]) and not 0 <= letter < 6:
             return -1
         unit = unit * 16 + (data[k] - ZERO if is_digit(data[k]) else letter + 10)
@@ -128,7 +128,7 @@ def scan_literal(data: Array, start: int, spill: int) -> tuple[int, int, int, in
     at = start
     while True:
         chunk = load(data, at, 32)
-        found = bits((chunk <= SPACE) | (chunk == ord(",")) | (chunk | 0x20 == ord("}")))
+        found = bits((chunk <= SPACE) | (chunk == _COMMA) | (chunk | 0x20 == _CLOSE_OBJECT))
         if found:
             break
         at += 32

@@ -4,11 +4,11 @@ import math
 
 from streamlearn.compiled import Array, float32, int64, kernel
 from streamlearn.compiled.memory import load_word
+from streamlearn.hashing.numbers import COLON
 from streamlearn.readers.blocks import Block, Parser
 from streamlearn.readers.pairs import (
     BAR,
     BLANK,
-    COLON,
     Tokens,
     end_line,
     fault_of,

@@ -13,7 +13,7 @@ from streamlearn.compiled.lanes import bits
 from streamlearn.compiled.memory import load, load_word
 from streamlearn.hashing.cells import ONE
 from streamlearn.hashing.murmur import hash_spans
-from streamlearn.hashing.numbers import EVERY_BYTE, plain_decimal, scan_decimal
+from streamlearn.hashing.numbers import COLON, EVERY_BYTE, ZERO, plain_decimal, scan_decimal
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.hashing.vw_names import hash_names
 from streamlearn.readers.blocks import Block, TextOrigin
@@ -22,7 +22,7 @@ from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import RowSpans, read_targets, set_span
 from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Source, Spans
 
-BAR, COLON, _COMMA = b"|:,"
+BAR, _COMMA = b"|,"
 BLANK = -1  # in place of a fault: the line is no row
 _NAN, _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"nan", b"inf", b"infinity"))
 
@@ -64,7 +64,7 @@ def any_value(data: Array, start: int, end: int) -> float:
     if number.valid:
         if number.point < number.last:
             return math.inf if data[number.point] == _COMMA else number.value
-        is_hex_id = end - start >= 8 and number.last < end and data[number.last + 1] >= ord("0")
+        is_hex_id = end - start >= 8 and number.last < end and data[number.last + 1] >= ZERO
         return math.nan if is_hex_id else number.value  # such as 891589e7
     length = end - number.first
     word = load_word(data, number.first) | EVERY_BYTE * 0x20
@@ -107,13 +107,21 @@ def end_line(
     return end + 1, m, row + (fault != BLANK)
 
 
-def _whole_name(names: Spans, index: int) -> bytes:
+@kernel
+def _reach_back(names: Spans) -> None:
+    for i in range(len(names.starts)):
+        first = start = int64(names.starts[i])
+        if start and names.data[start - 1] == COLON:
+            while first and names.data[first - 1] > SPACE:
+                first -= 1
+        names.starts[i], names.lengths[i] = first, names.lengths[i] + start - first
+
+
+def _whole_names(names: Spans, count: int) -> Spans:
     """Under VW's hashing, the span of a category name:text is only its text."""
-    first = start = int(names.starts[index])
-    if start and names.data[start - 1] == COLON:
-        while first and names.data[first - 1] > SPACE:
-            first -= 1
-    return names.data[first:start].tobytes() + names.text(index)
+    whole = Spans(names.data, names.starts[:count].copy(), names.lengths[:count].copy())
+    _reach_back(whole)
+    return whole
 
 
 def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], int]) -> Batch:
@@ -132,8 +140,8 @@ def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], i
         hash_names(names, count, features.hashes, schema.settings.hashing == "vw")
     if schema.keeps_text:  # later steps overwrite the hashes
         fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
-        text = functools.partial(_whole_name, names)
-        sources.append(Source(fields, np.full(count, ONE), hashes, hashes, hashes, text))
+        text = functools.partial(_whole_names, names, count)
+        sources.append(Source(fields, np.full(count, ONE, np.uint8), hashes, hashes, hashes, text))
     if schema.settings.merges_repeats:
         merge_repeats(features, size, scratch)
     targets = read_targets(schema, size, rows.faults, rows.labels, rows.weights, rows.bases)

@@ -105,7 +105,7 @@ def read_parquet(
             if place.offset < row:
                 records = records.slice(place.offset - first, end - place.offset)
                 records = _with_partitions(records, partitions)
-                yield from reader.pieces(records, place, size * row // metadata.num_rows, cut=False)
+                yield reader.piece(records, place, size * row // metadata.num_rows)
             if row >= end:
                 break
     except (pa.ArrowException, OSError) as error:

@@ -10,11 +10,11 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.errors import UsageError
 from streamlearn.hashing.murmur import hash_spans
-from streamlearn.readers.arrow_values import integer_text
+from streamlearn.readers.arrow_buffers import INTEGER_BYTES, spell_integers
 from streamlearn.readers.blocks import Piece
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import read_targets
-from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Position
+from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Position, Spans
 
 _ENTRIES_A_BATCH = 1 << 18
 _ROUNDS_TO_ZERO = 2.0**-150  # as a float32
@@ -48,13 +48,10 @@ def _parse(whole: Any, first: int, last: int, schema: Schema) -> Batch:
     features = Features.reserve(scratch, "batch", rows, count)
     features.offsets[: rows + 1] = matrix.indptr
     features.fields[:count], features.hashes[:count] = field, schema.namespaces.seeds[field]
-    indices = matrix.indices.astype(np.int64)
-    hash_spans(
-        *integer_text(indices, True, np.ones(count, bool), scratch, "column"),
-        count,
-        features.hashes,
-    )
-
+    data = scratch.array("column", np.uint8, INTEGER_BYTES * count)
+    names = Spans.reserve(scratch, "column", data, count)
+    spell_integers(matrix.indices.astype(np.int64), count, True, names)
+    hash_spans(*names, count, features.hashes)
     faults = scratch.array("faults", np.uint8, rows)
     faults[:rows] = 0
     bad = np.flatnonzero(~(np.abs(matrix.data) <= limits.VALUE))

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlearn import limits
 from streamlearn.compiled import Array, inline, int64, kernel
-from streamlearn.hashing.numbers import POINT, ZERO, is_digit, read_number, trim
+from streamlearn.hashing.numbers import MINUS, POINT, ZERO, is_digit, read_number, trim
 from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.rows import (
     BAD_LABEL,
@@ -72,7 +72,7 @@ def read_numbers(text: Spans, count: int, point_byte: int, out: Array) -> None:
         elif (
             length <= 2
             and is_digit(text.data[start + length - 1])
-            and ((length == 1) | (text.data[start] == ord("-")))
+            and ((length == 1) | (text.data[start] == MINUS))
         ):  # labels such as 1 and -1, without a branch on which
             out[i] = (text.data[start + length - 1] - ZERO) * (3 - 2 * length)
         else:

@@ -1,135 +1,245 @@
-"""Kernels that give typed values the features of their text, without a slow cast to text."""
+"""Kernels that give typed columns the features of their text, without a slow cast to text.
+
+Each value that a column is known to repeat is described once, as an entry. A cell is the number of
+its entry, and entry 0 gives nothing.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled import Array, int64, kernel
-from streamlearn.compiled.memory import load, load_word, prefetch, store
+from streamlearn.compiled import Array, helper, inline, int64, kernel
+from streamlearn.compiled.lanes import bits, convert, where
+from streamlearn.compiled.memory import array_at, gather, load, prefetch
+from streamlearn.fields import CATEGORICAL, NUMERIC
 from streamlearn.hashing.cells import (
     LIST,
     NOTHING,
     ONE,
+    TWO,
+    Cells,
     Described,
+    describe_cells,
     describe_fraction,
     describe_value,
     emit,
+    emit_eight,
 )
 from streamlearn.hashing.instants import hash_instant
-from streamlearn.hashing.numbers import MINUS, write_integer
-from streamlearn.rows import Features, Spans
+from streamlearn.hashing.murmur import POSITIONS
+from streamlearn.hashing.numbers import POINT
+from streamlearn.readers.arrow_buffers import (
+    FLOATS,
+    TICKS,
+    UNSIGNED,
+    Buffers,
+    read_floats,
+    read_integers,
+    read_presence,
+    read_text,
+    spell_integers,
+)
+from streamlearn.rows import Features
 
-INTEGER_BYTES = 20  # the longest int64 or uint64
+VALUES_A_SMALL_INTEGER = 16  # a column has an entry for each integer below this share of its length
 
 
-@kernel
-def spell_integers(values: Array, signed: bool, present: Array, out: Spans) -> None:
-    """Write int64 values (or uint64, by their bits) in decimal."""
-    at = 0
-    for i in range(len(values)):
-        value = values[i]
-        negative = signed & (value < 0)
-        out.starts[i], out.data[at] = at, MINUS
-        at = write_integer(np.uint64(-value if negative else value), out.data, at + negative)
-        out.lengths[i] = (at - out.starts[i]) & -int64(present[i])
+class ColumnJob(NamedTuple):
+    """How to describe one column. Kernels get it as the numbers of `flat`."""
+
+    values: Buffers
+    keys: Buffers  # into the values, if those are a dictionary; otherwise of width 0
+    role: int
+    seed: int
+    ticks_per_second: int
+    place: int  # of its first cell
+    lists: int  # the address of each row's offset among the cells, or 0 if a row has one
+    place_of_lists: int
+
+    def flat(self) -> tuple[int, ...]:
+        return (*self.values, *self.keys, *self[2:])
 
 
-@kernel
-def index_integers(values: Array, present: Array, indices: Array, entries: Array) -> int:
-    """Make a dictionary of the integers from −1 on and then all others. Returns its length."""
-    count = small = len(values) // 16
+class ColumnWork(NamedTuple):
+    """Room for any one column."""
+
+    cells: Cells
+    present: Array
+    integers: Array
+    others: Array
+    floats: Array
+
+
+@inline
+def _buffers_at(row: Array, k: int) -> Buffers:
+    form, width, offset, length = row[k], row[k + 1], row[k + 2], row[k + 3]
+    return Buffers(form, width, offset, length, row[k + 4], row[k + 5], row[k + 6], row[k + 7])
+
+
+@inline
+def _job(row: Array) -> ColumnJob:
+    values, keys = _buffers_at(row, 0), _buffers_at(row, 8)
+    return ColumnJob(values, keys, row[16], row[17], row[18], row[19], row[20], row[21])
+
+
+@inline
+def _put(out: Described, entry: int, description: tuple[int, int, int]) -> None:
+    out.kinds[entry], out.first[entry], out.second[entry] = description
+
+
+@inline
+def _index_integers(count: int, work: ColumnWork) -> int:
+    """Turn the integers into keys of `others`: those from −1 on, then all the rest."""
+    values, others = work.integers, work.others
+    size = small = count // VALUES_A_SMALL_INTEGER + 1
     for k in range(small):
-        entries[k] = k - 1
-    for i in range(len(values)):
-        place = (values[i] + 1) & -int64(present[i])
-        is_other = int64(np.uint64(place) >= np.uint64(small))
-        entries[count], indices[i] = values[i], place + ((count - place) & -is_other)
-        count += is_other
-    return count
+        others[k] = k - 1
+    for i in range(count):
+        key = (values[i] + 1) & -int64(work.present[i])
+        is_other = int64(np.uint64(key) >= np.uint64(small))
+        others[size], values[i] = values[i], key + ((size - key) & -is_other)
+        size += is_other
+    return size
+
+
+@inline
+def _split_floats(count: int, work: ColumnWork) -> None:
+    """Whole numbers go to `integers`, and they alone stay present. Fractions stay in `floats`."""
+    for i in range(count):
+        value = work.floats[i] if work.present[i] else math.nan
+        is_whole = value == np.floor(value)
+        work.integers[i], work.present[i] = int64(value if is_whole else 0.0), is_whole
+        work.floats[i] = math.nan if is_whole else value
 
 
 @kernel
-def split_floats(
-    values: Array, present: Array, limit: float, integers: Array, whole: Array, fractions: Array
-) -> int:
-    """Mark whole numbers and fractions. Returns how many fractions; −1 if a value is too big."""
-    count = huge = 0
-    for i in range(len(values)):
-        is_small = present[i] & (abs(values[i]) < limit)
-        integers[i] = int64(values[i] if is_small else 0.0)
-        whole[i] = is_small & (integers[i] == values[i])
-        fractions[i] = is_small & (integers[i] != values[i])
-        count += fractions[i]
-        huge += present[i] & (abs(values[i]) >= limit)
-    return -1 if huge else count
+def needs_text(column: Buffers, whole_only: bool, present: Array, floats: Array) -> bool:
+    """Whether some float's features depend on how it is spelled, as those of huge ones do."""
+    read_presence(column, present)
+    read_floats(column, floats)
+    exact_below, found = 2.0**24 if column.width == 4 else 2.0**53, 0
+    for i in range(column.length):
+        size = abs(floats[i])
+        found |= present[i] & ((size >= exact_below) | (whole_only & (size > np.floor(size))))
+    return found != 0
+
+
+@inline
+def _set_seeds(job: ColumnJob, rows: int, count: int, cells: Cells) -> None:
+    """Explicit values differ by their places in their lists."""
+    for i in range(count):
+        cells.seeds[i], cells.roles[i] = job.seed, job.role
+    offsets = array_at(job.lists, np.int64, rows + 1)
+    for row in range(rows if job.lists and job.role == NUMERIC else 0):
+        for i in range(offsets[row], offsets[row + 1]):
+            cells.seeds[i] += i - offsets[row]
+
+
+@helper
+def _describe_values(
+    job: ColumnJob, rows: int, work: ColumnWork, out: Described, entry: int, words: int
+) -> tuple[int, int, bool]:
+    """Returns the number of new entries, that of all words, and whether `integers` holds keys."""
+    values, count = job.values, job.values.length
+    has_keys = job.role <= CATEGORICAL and values.form <= FLOATS
+    read_presence(values, work.present)
+    if values.form == FLOATS:
+        read_floats(values, work.floats)
+    elif has_keys or values.form == TICKS:
+        read_integers(values, work.integers)
+    if has_keys:
+        if values.form == FLOATS:
+            _split_floats(count, work)
+        count = _index_integers(count, work)
+        spell_integers(work.others, count, values.form != UNSIGNED, work.cells.text)
+    elif values.form != FLOATS and values.form != TICKS:
+        read_text(values, work.present, work.integers, work.cells.text)
+    _set_seeds(job, rows, count, work.cells)
+    if values.form == TICKS:
+        for i in range(count):
+            seconds, ticks = divmod(work.integers[i], job.ticks_per_second)
+            nanoseconds = ticks * (10**9 // job.ticks_per_second)
+            _put(
+                out, entry + i, (ONE, hash_instant(seconds, nanoseconds, job.seed, out.spelling), 0)
+            )
+    elif values.form == FLOATS and not has_keys:
+        for i in range(count):
+            seed = int64(work.cells.seeds[i])
+            _put(out, entry + i, describe_value(work.floats[i], seed, out.spelling))
+    else:
+        words = describe_cells(work.cells, count, int64(POINT), out, entry, words)
+    return count, words, has_keys
 
 
 @kernel
-def spell_views(views: Array, present: Array, out: Spans) -> bool:
-    """Copy Arrow's string views, if each is short enough to hold its text itself."""
-    longest = 0
-    for i in range(len(present)):
-        store(out.data, 16 * i, load(views, 16 * i, 16))
-        length = load_word(views, 16 * i) & 0xFFFFFFFF & -int64(present[i])
-        out.starts[i], out.lengths[i], longest = 16 * i + 4, length, max(longest, length)
-    return longest <= 12
+def describe_columns(jobs: Array, rows: int, work: ColumnWork, out: Described, cells: Array) -> int:
+    """Fill in the entries and the cells. Returns the length of out.words."""
+    out.kinds[0], entry, words = NOTHING, int64(1), int64(0)
+    for column in range(len(jobs)):
+        job = _job(jobs[column])
+        added, words, has_keys = _describe_values(job, rows, work, out, entry, words)
+        count = job.keys.length if job.keys.width else job.values.length
+        if job.keys.width:
+            read_presence(job.keys, work.present)
+            read_integers(job.keys, work.integers)
+        for i in range(count):
+            key = work.integers[i] if has_keys or job.keys.width else i
+            cells[job.place + i] = (entry + key) & -int64(work.present[i])
+        entry += added
+        for i in range(count if has_keys and job.values.form == FLOATS else 0):
+            if not math.isnan(work.floats[i]):
+                _put(out, entry, describe_fraction(work.floats[i], job.seed))
+                cells[job.place + i], entry = entry, entry + 1
+        offsets = array_at(job.lists, np.int64, rows + 1)
+        for row in range(rows if job.lists else 0):
+            _put(out, entry, (LIST, job.place + offsets[row], job.place + offsets[row + 1]))
+            cells[job.place_of_lists + row], entry = entry, entry + 1
+    return words
 
 
-@kernel
-def describe_floats(
-    values: Array, chosen: Array, seeds: Array, explicit: bool, out: Described, base: int
-) -> None:
-    """Describe the chosen values: as explicit ones, or by the cell rule if they are not whole."""
-    for i in range(len(values)):
-        if chosen[i]:
-            if explicit:
-                kind, first, second = describe_value(values[i], int64(seeds[i]), out.spelling)
-            elif math.isnan(values[i]):
-                kind, first, second = NOTHING, 0, 0
-            else:
-                kind, first, second = describe_fraction(values[i], int64(seeds[i]))
-            out.kinds[base + i], out.first[base + i], out.second[base + i] = kind, first, second
-
-
-@kernel
-def describe_instants(
-    ticks: Array, per_second: int, present: Array, seed: int, out: Described, base: int
-) -> None:
-    for i in range(len(ticks)):
-        nanoseconds = ticks[i] % per_second * (10**9 // per_second)
-        out.kinds[base + i] = ONE * present[i]
-        out.first[base + i] = hash_instant(ticks[i] // per_second, nanoseconds, seed, out.spelling)
-
-
-@kernel
-def copy_entries(indices: Array, present: Array, entries: int, out: Described, base: int) -> None:
-    """Give each cell the description of its dictionary entry, which lie from `entries` on."""
-    for i in range(len(indices)):
-        entry = entries + (indices[i] & -int64(present[i]))
-        out.kinds[base + i] = out.kinds[entry] & -int64(present[i])
-        out.first[base + i], out.second[base + i] = out.first[entry], out.second[entry]
+@helper
+def _emit_any(
+    entries: Described, cells: Array, i: int, field: int, out: Features, n: int
+) -> tuple[int, int]:
+    entry, worst = int64(cells[i]), 0
+    if entries.kinds[entry] != LIST:
+        return emit(entries, entry, field, out, n)
+    for element in range(int64(entries.first[entry]), int64(entries.second[entry])):
+        n, fault = emit(entries, int64(cells[element]), field, out, n)
+        worst = max(worst, fault)
+    return n, worst
 
 
 @kernel
 def emit_columns(
-    cells: Described, stride: int, fields: Array, rows: int, out: Features, faults: Array
+    entries: Described,
+    cells: Array,
+    stride: int,
+    fields: Array,
+    rows: int,
+    out: Features,
+    faults: Array,
 ) -> None:
-    """Turn cells that lie column after column, `stride` apart, into rows of features."""
-    n = 0
+    """Turn cells that lie column after column, `stride` apart, into rows of features.
+
+    `fields` has eight spare numbers at its end.
+    """
+    n, width = int64(0), len(fields) - 8
     for row in range(rows):
         worst = 0
-        if row % 16 == 0:  # too many columns for the hardware to follow
-            for ahead in range(row + 32, row + 32 + len(fields) * stride, stride):
-                prefetch(cells.first, ahead)
-                prefetch(cells.second, ahead)
-                prefetch(cells.kinds, ahead)
-        for column in range(len(fields)):
-            i = column * stride + row
-            if cells.kinds[i] != LIST:
-                n, fault = emit(cells, i, fields[column], out, n)
+        for column in range(row & 15, width, 16):  # too many columns for the hardware to follow
+            prefetch(cells, column * stride + row + 32)
+        for at in range(0, width, 8):
+            columns = load(POSITIONS, 0, 8) + at
+            inside = columns < width
+            eight = where(inside, gather(cells, where(inside, columns * stride + row, row)), 0)
+            kinds = convert(gather(entries.kinds, eight), np.int32)
+            if not bits(kinds > TWO):
+                first, second = gather(entries.first, eight), gather(entries.second, eight)
+                n = emit_eight(kinds, first, second, load(fields, at, 8), out, n)
+                continue
+            for column in range(at, min(at + 8, width)):
+                n, fault = _emit_any(entries, cells, column * stride + row, fields[column], out, n)
                 worst = max(worst, fault)
-            else:
-                for element in range(int64(cells.first[i]), int64(cells.second[i])):
-                    n, fault = emit(cells, element, fields[column], out, n)
-                    worst = max(worst, fault)
         out.offsets[row + 1], faults[row] = n, worst

@@ -5,14 +5,21 @@ import math
 
 from streamlearn import limits
 from streamlearn.compiled import Array, float32, helper, inline, int64, kernel
-from streamlearn.hashing.numbers import MINUS, PLUS, POINT, is_digit, plain_decimal, scan_decimal
+from streamlearn.hashing.numbers import (
+    COLON,
+    MINUS,
+    PLUS,
+    POINT,
+    is_digit,
+    plain_decimal,
+    scan_decimal,
+)
 from streamlearn.hashing.vw_names import hash_name, namespace_seed
 from streamlearn.readers.blocks import Block, Parser
 from streamlearn.readers.names import UNKNOWN, NameIndex, Names, find_field, name_key, note_miss
 from streamlearn.readers.pairs import (
     BAR,
     BLANK,
-    COLON,
     Tokens,
     any_value,
     end_line,

@@ -13,6 +13,7 @@ from streamlearn.hashing.numbers import (
     MINUS,
     PLUS,
     POINT,
+    SMALL_E,
     ZERO,
     digit_bytes,
     trim,
@@ -24,6 +25,7 @@ from streamlearn.rows import Spans
 NUMBER_BYTES = 20
 _LEAST_POWER = -300  # smaller numbers print as 0
 _POWERS = np.array([float(f"1e{power}") for power in range(_LEAST_POWER, 309)])
+_BACKSLASH, _X = b"\\x"
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _NAN, _SMALL = (int.from_bytes(word, "little") for word in (b"nan", b"0.000000"))
 _NO_TAGS = Spans(np.zeros(0, np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32))
@@ -64,10 +66,20 @@ def write_number(value: float, out: Array, at: int) -> int:
     end -= out[end - 1] == POINT
     if is_plain:
         return end
-    out[end], out[end + 1] = ord("e"), MINUS if power < 0 else PLUS
+    out[end], out[end + 1] = SMALL_E, MINUS if power < 0 else PLUS
     length = 2 + (abs(power) >= 100)
     store_word(out, end + 2, (digit_bytes(abs(power)) + EVERY_BYTE * ZERO) >> 8 * (8 - length))
     return end + 2 + length
+
+
+@inline
+def write_six_decimals(size: float, out: Array, at: int) -> int:
+    """For a size from 0 to 10¹²."""
+    whole, millionths = divmod(int(np.rint(size * 1e6)), 10**6)
+    at = write_integer(np.uint64(whole), out, at)
+    store_word(out, at, (digit_bytes(millionths) + EVERY_BYTE * ZERO) >> 8)
+    out[at] = POINT
+    return at + 7
 
 
 @inline
@@ -80,11 +92,7 @@ def _write_as_vw(value: float, out: Array, at: int) -> int:
     at += value < 0 and size > 0
     if size == math.floor(size):
         return write_integer(np.uint64(size), out, at)
-    whole, millionths = divmod(int(np.rint(size * 1e6)), 10**6)
-    at = write_integer(np.uint64(whole), out, at)
-    store_word(out, at, (digit_bytes(millionths) + EVERY_BYTE * ZERO) >> 8)
-    out[at] = POINT
-    return at + 7
+    return write_six_decimals(size, out, at)
 
 
 @kernel
@@ -100,7 +108,7 @@ def _write_lines(predictions: Array, tags: Spans, as_vw: bool, out: Array) -> in
             for k in range(first, end):
                 byte = tags.data[k]
                 if byte < 32 or byte == 127:  # a control character would break the line or terminal
-                    out[at], out[at + 1] = ord("\\"), ord("x")
+                    out[at], out[at + 1] = _BACKSLASH, _X
                     out[at + 2], out[at + 3] = _HEX[byte >> 4], _HEX[byte & 15]
                     at += 4
                 else:

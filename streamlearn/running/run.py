@@ -63,9 +63,8 @@ class Run(Pass):
             batch = piece()
             if self.learns:
                 chunks = model.encoder.chunks(batch, scratch)
-                turn = functools.partial(
-                    self._learn, batch, itertools.chain([next(chunks)], chunks)
-                )
+                model.claim_pages(first := next(chunks))
+                turn = functools.partial(self._learn, batch, itertools.chain([first], chunks))
             else:
                 turn = functools.partial(self._accept, batch, model.score(batch, scratch))
             return functools.partial(self._finish, batch, turn, model.predictions)

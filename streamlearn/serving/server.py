@@ -83,7 +83,7 @@ class Server:
             batch = reader.batch([row], 0, None)
             explained = next(explain_batch(self.model, batch, reader.schema.scratch))
             refuse_bad_rows(batch)
-            return next(explained.rows(top=None))[1]
+            return explained.explanation(top=None).contributions()
 
     def rank(self, context: Mapping[Any, Any], candidates: Any) -> Any:
         request = collect(context, candidates)

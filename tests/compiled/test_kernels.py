@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from data_gen import Log, write
-from streamlearn.compiled import functions, kernel
+from streamlearn.compiled import functions, kernel, tables
 from streamlearn.compiled.memory import load, load_word, store
 from tests import support
 
@@ -57,3 +57,15 @@ def test_named_tuples_have_distinct_names():
     )
     assert classes
     assert [name for name, count in classes.items() if count > 1] == []
+
+
+def test_claiming_pages_changes_nothing_and_used_rows_are_found():
+    table = tables.allocate(1 << 18, 8, np.float32, "")
+    used = np.arange(0, 1 << 18, 1 << 10, dtype=np.uint32)
+    table[8 * used] = np.pi
+    table[8 * used + 15] = -1e-40
+    before = table.copy()
+    tables.Pages(table, 8).claim(np.arange(1 << 18, dtype=np.uint32))
+    assert table.tobytes() == before.tobytes()
+    found = np.concatenate(tables.used_rows(table.reshape(-1, 8)))
+    assert found.tolist() == np.flatnonzero(before.reshape(-1, 8).any(axis=1)).tolist()

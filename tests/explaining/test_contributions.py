@@ -7,6 +7,7 @@ import pytest
 
 import streamlearn as sl
 from data_gen import Log
+from streamlearn.errors import printable
 from streamlearn.learning.optimizers import RECIPES
 from tests import support
 
@@ -97,9 +98,9 @@ def test_the_command_explains_vw_text_line_by_line(tmp_path):
     parts = {part["name"]: part["contribution"] for part in first["contributions"]}
     assert set(parts) == {"a=x", "a=y", "b=c:red", "7", "(base)", "(intercept)"}
     assert sum(parts.values()) == pytest.approx(first["score"], abs=1e-5)
-    assert [first["prediction"], last["prediction"]] == model.predict(io.StringIO(rows))[
-        ::2
-    ].tolist()
+    predictions = model.predict(io.StringIO(rows))[::2]
+    assert [first["prediction"], last["prediction"]] == pytest.approx(predictions, rel=1e-8)
+    assert (first["tag"], last["tag"], last["row"]) == ("id\x7f", None, "stdin, line 3")
     assert (bad["score"], bad["contributions"]) == (None, [])
 
     text = support.run(*explain, "--top", 1, stdin=rows).stdout
@@ -108,3 +109,45 @@ def test_the_command_explains_vw_text_line_by_line(tmp_path):
     assert "(3 others)" in lines[1]
     total = sum(float(line.split()[0]) for line in lines)
     assert total == pytest.approx(float(title.split()[-1]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "settings", [*MODELS[-3:], {"factors": 2, "crosses": "*:*"}], ids=lambda s: "-".join(s)
+)
+def test_a_whole_table_is_explained_as_its_rows_are(settings):
+    table, model = Log(seed=2).table(230), sl.Learner(bits=12, block_size=20_000, **settings)
+    model.learn(table.slice(30))
+    found = model.contributions(table.slice(0, 30)).to_pandas()
+    for number, row in enumerate(table.slice(0, 30).to_pylist()):
+        its = found[found["row"] == number]
+        assert list(zip(its["name"], its["contribution"], strict=True)) == model.explain(row)
+
+
+def test_bad_rows_keep_their_numbers_and_top_sums_the_rest():
+    model = sl.Learner(bits=12)
+    model.learn(io.StringIO("1 |a x y z\n0 |a w\n" * 9))
+    rows = "|a x y z\n|a x:1,5\n|a w\n"
+    found = model.contributions(io.StringIO(rows), top=1).to_pandas()
+    assert found["row"].tolist() == [0, 0, 0, 2, 2]
+    assert found["name"].tolist()[1:] == ["(2 others)", "(intercept)", "a=w", "(intercept)"]
+    sums = found.groupby("row")["contribution"].sum().tolist()
+    assert sums == pytest.approx(model.scores(io.StringIO(rows))[::2].tolist(), abs=1e-6)
+    assert model.contributions([]).num_rows == 0
+
+
+def test_lines_are_as_python_would_write_them_and_odd_text_stays_text(tmp_path):
+    values = [b'q"\\', b"\x1b[2J", "é☃".encode(), b"\xff\xfe", b"x" * 400, b" 12 ", b"7.0"]
+    log = b"y\ta\n" + b"".join(b"%d\t%b\n" % (k * 10**k, its) for k, its in enumerate(values))
+    (tmp_path / "log.tsv").write_bytes(log)
+    model = sl.Learner(bits=12, loss="squared")
+    model.learn(tmp_path / "log.tsv")
+    model.save(tmp_path / "m.npz")
+    found = model.contributions(tmp_path / "log.tsv").to_pydict()
+    expected = ['a=q"\\', "a=\x1b[2J", "a=é☃", "a=\\xff\\xfe", "a=" + "x" * 400, "a=12", "a=7"]
+    assert [name for name in found["name"] if "=" in name] == expected
+    explain = "explain", "-m", tmp_path / "m.npz", tmp_path / "log.tsv"
+    records = map(json.loads, support.run(*explain, "--json").stdout.splitlines())
+    assert [part["name"] for its in records for part in its["contributions"]] == found["name"]
+    lines = [its for its in support.run(*explain).stdout.splitlines() if its and "line" not in its]
+    pairs = zip(found["contribution"], found["name"], strict=True)
+    assert lines == [f"{size:+12.6f}  {printable(name, 300)}" for size, name in pairs]
