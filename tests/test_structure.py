@@ -27,3 +27,16 @@ def test_each_part_imports_only_from_the_lines_above_it():
             others = set(imported_parts(file)) - {part}
             upward |= {(file.name, other) for other in others if level[other] >= level[part]}
     assert not upward
+
+
+def test_no_kernel_calls_ord():
+    """Loading such a kernel imports Numba's strings, which adds a tenth to every start."""
+    kernels = [
+        node
+        for file in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.FunctionDef)
+        and {"kernel", "helper", "inline", "brief"} & {*map(ast.unparse, node.decorator_list)}
+    ]
+    assert len(kernels) > 100
+    assert [its.name for its in kernels if re.search(r"\bord\(", ast.unparse(its))] == []

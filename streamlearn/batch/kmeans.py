@@ -18,9 +18,10 @@ from streamlearn.batch.estimator import Transformer, fitting
 from streamlearn.batch.inputs import Data, Seed
 from streamlearn.batch.moments import mean_and_variance
 from streamlearn.batch.problems import ConvergenceWarning, warn_unconverged
-from streamlearn.batch.rows import LANES, total
+from streamlearn.batch.rows import LANES
 from streamlearn.batch.threads import chunk_rows, map_chunks
 from streamlearn.compiled import Array, inline, kernel
+from streamlearn.compiled.functions import total
 from streamlearn.compiled.lanes import Lanes, lane, splat, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.errors import DataError

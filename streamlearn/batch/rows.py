@@ -6,18 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from streamlearn.batch.inputs import Matrix, read_only
-from streamlearn.compiled import Array, inline, method
-from streamlearn.compiled.lanes import Lanes, halves, lane, splat
+from streamlearn.compiled import Array, method
+from streamlearn.compiled.functions import total
+from streamlearn.compiled.lanes import splat
 from streamlearn.compiled.memory import load, prefetch, store
 
 LANES = 8
-
-
-@inline
-def total(lanes: Lanes) -> float:
-    low, high = halves(lanes)
-    four = low + high
-    return (lane(four, 0) + lane(four, 2)) + (lane(four, 1) + lane(four, 3))
 
 
 @method

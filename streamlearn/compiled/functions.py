@@ -1,13 +1,20 @@
-"""Elementary functions on lanes, to float32 precision."""
+"""Elementary functions on lanes; exp and log2 to float32 precision."""
 
 import math
 
 import numpy as np
 
 from streamlearn.compiled.kernels import inline
-from streamlearn.compiled.lanes import Lanes, convert, view, where
+from streamlearn.compiled.lanes import Lanes, convert, halves, lane, view, where
 
 _LN2 = math.log(2)
+
+
+@inline
+def total(eight: Lanes) -> float:
+    low, high = halves(eight)
+    low, high = halves(low + high)
+    return lane(low + high, 0) + lane(low + high, 1)
 
 
 @inline

@@ -17,19 +17,16 @@ from streamlearn.compiled.lanes import (
     Lanes,
     bits,
     convert,
-    halves,
-    join,
     lane,
-    permute,
     splat,
     view,
     where,
 )
-from streamlearn.compiled.memory import count_ones, load, load_word, store, trailing_zeros
+from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
 from streamlearn.hashing.instants import NOT_AN_INSTANT, hash_instant, scan_instant
-from streamlearn.hashing.murmur import POSITIONS, load_spans, murmur, murmur_of_code, murmur_one
+from streamlearn.hashing.murmur import load_spans, murmur, murmur_of_code, murmur_one
 from streamlearn.hashing.numbers import (
     COLON,
     EVERY_BYTE,
@@ -45,7 +42,7 @@ from streamlearn.hashing.numbers import (
     trim,
     word_value,
 )
-from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Features, Source, Spans
+from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Source, Spans
 
 # What a cell gives, and what `first` and `second` then hold.
 NOTHING, ONE, TWO = 0, 1, 2  # so many hashes
@@ -64,14 +61,6 @@ _TRUE, _FALSE, _NAN = (
 )
 # A word is a run of letters, digits, _ and bytes past ASCII. A to Z are lowered; others become 0.
 WORD_BYTES = np.frombuffer(re.sub(rb"[^\w\x80-\xff]", b"\0", bytes(range(256)).lower()), np.uint8)
-# For each choice among four cells' first hashes (0 to 3) and second ones (4 to 7): cell by cell.
-_ORDER_OF_TAKEN = np.array(
-    [
-        [*(k for k in (0, 4, 1, 5, 2, 6, 3, 7) if taken >> k & 1), *[0] * 8][:8]
-        for taken in range(256)
-    ],
-    np.int32,
-).ravel()
 
 
 class Cells(NamedTuple):
@@ -246,84 +235,3 @@ def describe_cells(
                 )
             out.kinds[base + i], out.first[base + i], out.second[base + i] = kind, first, second
     return words
-
-
-@inline
-def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[int, int]:
-    """Append cell i's features at entry n. Returns the next entry, and a fault or 0."""
-    kind = cells.kinds[i]
-    out.hashes[n], out.hashes[n + 1] = cells.first[i], cells.second[i]
-    store(out.values, n, splat(1, np.float32, 2))
-    store(out.fields, n, splat(field, np.int32, 2))
-    if kind <= TWO:
-        return n + kind, 0
-    if kind == VALUE:
-        out.values[n] = view(cells.second[i], np.float32)
-        return n + 1, 0
-    if kind == FAULT:
-        return n, int64(cells.first[i])
-    for word in range(int64(cells.first[i]), int64(cells.second[i])):
-        out.hashes[n], out.values[n], out.fields[n] = cells.words[word], 1, field
-        n += 1
-    return n, 0
-
-
-@inline
-def _emit_four(taken: int, hashes: Lanes, fields: Lanes, out: Features, n: int) -> int:
-    """`hashes` are the cells' first and then their second; `taken` has a bit for each."""
-    order = load(_ORDER_OF_TAKEN, 8 * taken, 8)
-    store(out.hashes, n, permute(hashes, order))
-    store(out.fields, n, permute(join(fields, fields), order))
-    store(out.values, n, splat(1, np.float32, 8))
-    return n + count_ones(taken)
-
-
-@inline
-def emit_eight(
-    kinds: Lanes, first: Lanes, second: Lanes, fields: Lanes, out: Features, n: int
-) -> int:
-    """As `emit` does, for eight cells of which each gives at most two hashes."""
-    ones, twos = bits(kinds >= ONE), bits(kinds == TWO)
-    first, second, fields = halves(first), halves(second), halves(fields)
-    n = _emit_four(ones & 0x0F | (twos & 0x0F) << 4, join(first[0], second[0]), fields[0], out, n)
-    return _emit_four(ones >> 4 | twos & 0xF0, join(first[1], second[1]), fields[1], out, n)
-
-
-@kernel
-def emit_rows(
-    cells: Described, fields: Array, ends: Array, rows: int, out: Features, faults: Array
-) -> None:
-    """Turn cells that lie row after row, row r ending at ends[r], into features."""
-    n = start = 0
-    for row in range(rows):
-        worst, end = 0, ends[row]
-        for at in range(start, end, 8):
-            kinds = convert(load(cells.kinds, at, 8), np.int32)
-            kinds = where(load(POSITIONS, 0, 8) < end - at, kinds, NOTHING)
-            if not bits(kinds > TWO):
-                first, second = load(cells.first, at, 8), load(cells.second, at, 8)
-                n = emit_eight(kinds, first, second, load(fields, at, 8), out, n)
-                continue
-            for i in range(at, min(at + 8, end)):
-                n, fault = emit(cells, i, fields[i], out, n)
-                worst = max(worst, fault)
-        start, out.offsets[row + 1] = end, n
-        faults[row] = faults[row] or worst
-
-
-def hash_rows(
-    cells: Cells,
-    fields: Array,
-    ends: Array,
-    faults: Array,
-    point_byte: int,
-    text_bytes: int,
-    scratch: Scratch,
-) -> tuple[Features, Callable[[], list[Source]]]:
-    """The features of cells that lie row after row, and the way back to the cells."""
-    count = int(ends[-1]) if len(ends) else 0
-    described = Described.reserve(scratch, "cells", count, text_bytes)
-    words = describe_cells(cells, count, point_byte, described, 0, 0)
-    features = Features.reserve(scratch, "batch", len(ends), 2 * count + words)
-    emit_rows(described, fields, ends, len(ends), features, faults)
-    return features, lambda: [described.source(fields[:count], slice(count), lambda: cells.text)]

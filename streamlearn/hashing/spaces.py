@@ -5,6 +5,7 @@ fields have one range. In the per-field space each has its own, and crosses have
 In both, a MinHash field has a range that holds its expansion without collisions.
 """
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from streamlearn.compiled.memory import load, store
 from streamlearn.errors import UsageError
 from streamlearn.fields import IGNORED, Fields
 from streamlearn.rows import Features
-from streamlearn.settings import WILDCARD, Settings
+from streamlearn.settings import DECLARED, WILDCARD, Settings
+
+log = logging.getLogger("streamlearn")
 
 INTERCEPT = 0
 FIRST_SLOT = 2
@@ -49,6 +52,9 @@ class Space:
         self.minhash = {name: self._allot(bits) for name in settings.minhash}
         uses_shared = not self.per_field or settings.all_crosses
         self.shared = self._allot(settings.bits) if uses_shared else _UNTRAINED
+        has_bits = settings.bits != DECLARED["bits"].default
+        if has_bits and not (uses_shared or ranges or settings.min_count > 1):
+            log.warning("under --hash-space per-field, --bits sizes only crosses; use --field-bits")
         self.ranges: dict[str, Range] = {}
         for name, first, bits in ranges:
             if not (FIRST_SLOT <= first <= self.slots and 0 < bits <= 30):

@@ -62,6 +62,9 @@ def _refuse_misfits(settings: Settings) -> None:
         if getattr(settings, name) != DECLARED[name].default:
             remedy = "does not go with --hashing vw" if is_vw else "needs --hashing vw"
             raise UsageError(f"{option(name)} {remedy}")
+    for name in () if settings.minhash else ("minhash_size", "minhash_bits"):
+        if getattr(settings, name) != DECLARED[name].default:
+            raise UsageError(f"{option(name)} has a use only with --minhash; add that")
     gram_names = {name for name, size in settings.ngrams if size > 1}
     for name, size in settings.skips:
         if size and not (gram_names if name == WILDCARD else gram_names & {name, WILDCARD}):

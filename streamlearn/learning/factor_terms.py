@@ -21,7 +21,6 @@ from streamlearn.compiled import Array, float32, float64, helper, inline, int64,
 from streamlearn.compiled.lanes import halves, lane, splat
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.learning.factor_owners import fetch_bucket, home_of, key_of
-from streamlearn.learning.optimizers import stack
 from streamlearn.learning.optimizers.contract import clip
 from streamlearn.rows import Features
 
@@ -167,7 +166,7 @@ def gated_sum(table: FactorTable, members: Members, count: int, sums: Sums) -> f
     total = splat(0, np.float32, 8)
     for at in range(0, len(table.gates), 8):
         total += load(table.gates, at, 8) * load(sums.products, at, 8)
-    return float64(stack.total(total))
+    return float64(total(total))
 
 
 @inline

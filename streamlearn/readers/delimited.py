@@ -7,7 +7,8 @@ import numpy as np
 
 from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.fields import NUMERIC, TEXT
-from streamlearn.hashing.cells import Cells, hash_rows
+from streamlearn.hashing.cells import Cells
+from streamlearn.hashing.emitting import hash_rows
 from streamlearn.hashing.numbers import POINT, trim
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.readers.blocks import Block, Parser, TextOrigin

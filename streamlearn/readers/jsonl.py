@@ -9,7 +9,8 @@ from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import convert, splat
 from streamlearn.compiled.memory import load, store
-from streamlearn.hashing.cells import Cells, hash_rows
+from streamlearn.hashing.cells import Cells
+from streamlearn.hashing.emitting import hash_rows
 from streamlearn.hashing.numbers import POINT
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.readers.blocks import Block, Parser, TextOrigin

@@ -23,9 +23,8 @@ from streamlearn.hashing.cells import (
     describe_cells,
     describe_fraction,
     describe_value,
-    emit,
-    emit_eight,
 )
+from streamlearn.hashing.emitting import emit, emit_eight
 from streamlearn.hashing.instants import hash_instant
 from streamlearn.hashing.murmur import POSITIONS
 from streamlearn.hashing.numbers import POINT

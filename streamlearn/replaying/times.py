@@ -7,7 +7,7 @@ import numpy as np
 from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.errors import UsageError, printable
 from streamlearn.hashing.instants import NOT_AN_INSTANT, scan_instant
-from streamlearn.hashing.numbers import POINT, scan_decimal, trim
+from streamlearn.hashing.numbers import COLON, POINT, scan_decimal, trim
 from streamlearn.readers.targets import label_column
 from streamlearn.replaying.spans import SECOND
 from streamlearn.rows import Aside, Spans
@@ -42,7 +42,7 @@ def _read_times(text: Spans, unit: float, times: Array) -> None:
             times[r] = _epoch(number.value, unit)
         else:
             seconds, nanoseconds = scan_instant(text.data, start, end)
-            is_dated = nanoseconds != NOT_AN_INSTANT and text.data[start + 2] != ord(":")
+            is_dated = nanoseconds != NOT_AN_INSTANT and text.data[start + 2] != COLON
             times[r] = seconds * SECOND + nanoseconds // 1000 if is_dated else UNREADABLE
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from streamlearn.compiled import Array, float64, inline, int64, kernel
 from streamlearn.compiled.bound import Pack, brief, unpack
 from streamlearn.compiled.memory import prefetch
-from streamlearn.hashing.cells import Described, describe_cells, emit_rows
+from streamlearn.hashing.cells import Described, describe_cells
+from streamlearn.hashing.emitting import emit_rows
 from streamlearn.hashing.numbers import POINT
 from streamlearn.hashing.repeats import merge_rows
 from streamlearn.hashing.spaces import place, silence

@@ -20,7 +20,6 @@ from streamlearn.compiled import Array, float32, float64, helper, inline, int64,
 from streamlearn.compiled.lanes import bits, splat, sqrt, where
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import LOSSES, Loss, flow, is_spent, slope
-from streamlearn.learning.optimizers import stack
 from streamlearn.learning.optimizers.bounds import (
     UNBOUNDED,
     Bounds,
@@ -129,7 +128,7 @@ def _usual_rates(
         write_eight(state.table, row, i, (w, where(counts, total, sums), scale, rate))
         ratio = x * rate * root
         kappas, norms = kappas + square * rate, norms + ratio * ratio
-    return kappa + stack.total(kappas), norm + stack.total(norms)
+    return kappa + total(kappas), norm + total(norms)
 
 
 @inline

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, inline
-from streamlearn.compiled.lanes import Lanes, bits, halves, lane, splat, where
+from streamlearn.compiled.functions import total
+from streamlearn.compiled.lanes import Lanes, bits, lane, splat, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.learning.optimizers.beliefs import LANES
 
@@ -45,13 +46,6 @@ def prior() -> Array:
     covariance[:LANES, :LANES] = 0.15 * np.eye(LANES) + 0.01
     covariance[LANES, LANES] = 0.02
     return state
-
-
-@inline
-def total(eight: Lanes) -> float:
-    low, high = halves(eight)
-    low, high = halves(low + high)
-    return lane(low + high, 0) + lane(low + high, 1)
 
 
 @inline
