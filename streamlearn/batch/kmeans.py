@@ -21,7 +21,7 @@ from streamlearn.batch.problems import ConvergenceWarning, warn_unconverged
 from streamlearn.batch.rows import LANES
 from streamlearn.batch.threads import chunk_rows, map_chunks
 from streamlearn.compiled import Array, inline, kernel
-from streamlearn.compiled.functions import total
+from streamlearn.compiled.functions import lane_sum
 from streamlearn.compiled.lanes import Lanes, lane, splat, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.errors import DataError
@@ -109,7 +109,7 @@ def _tighten(X: Array, centroids: Array, labels: Array, squares: Array) -> None:
         for j in range(0, whole, LANES):
             gap = load(X, row * width + j, LANES) - load(centroids, labels[row] * width + j, LANES)
             sums += gap * gap
-        square = total(sums)
+        square = lane_sum(sums)
         for j in range(whole, width):
             square += (X[row, j] - centroids[labels[row], j]) ** 2
         squares[row] = min(squares[row], square)

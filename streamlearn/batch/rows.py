@@ -7,7 +7,7 @@ import scipy.sparse
 
 from streamlearn.batch.inputs import Matrix, read_only
 from streamlearn.compiled import Array, method
-from streamlearn.compiled.functions import total
+from streamlearn.compiled.functions import lane_sum
 from streamlearn.compiled.lanes import splat
 from streamlearn.compiled.memory import load, prefetch, store
 
@@ -41,7 +41,7 @@ class DenseMatrixRows(NamedTuple):
         sums = splat(0, np.float64, LANES)
         for j in range(0, whole, LANES):
             sums += load(self.values, start + j, LANES) * load(weights, j, LANES)
-        result = total(sums)
+        result = lane_sum(sums)
         for j in range(whole, self.width):
             result += self.values[start + j] * weights[j]
         return result

@@ -11,7 +11,7 @@ _LN2 = math.log(2)
 
 
 @inline
-def total(eight: Lanes) -> float:
+def lane_sum(eight: Lanes) -> float:
     low, high = halves(eight)
     low, high = halves(low + high)
     return lane(low + high, 0) + lane(low + high, 1)

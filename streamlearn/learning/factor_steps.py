@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
-from streamlearn.compiled.functions import clamp, total
+from streamlearn.compiled.functions import clamp, lane_sum
 from streamlearn.compiled.lanes import convert, splat, sqrt, view, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.hashing.murmur import avalanche
@@ -183,7 +183,7 @@ def _step_gates(
     for at in range(0, len(gates), 8):
         x = load(products, at, 8)
         spread += load(variances, at, 8) * (x * x)
-    shrink = 1 / (1 + total(spread) * bend)
+    shrink = 1 / (1 + lane_sum(spread) * bend)
     move, tighten = float32(pull * shrink), float32(bend * shrink)
     for at in range(0, len(gates), 8):
         mean, variance, x = load(means, at, 8), load(variances, at, 8), load(products, at, 8)

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
+from streamlearn.compiled.functions import lane_sum
 from streamlearn.compiled.lanes import halves, lane, splat
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.learning.factor_owners import fetch_bucket, home_of, key_of
@@ -166,7 +167,7 @@ def gated_sum(table: FactorTable, members: Members, count: int, sums: Sums) -> f
     total = splat(0, np.float32, 8)
     for at in range(0, len(table.gates), 8):
         total += load(table.gates, at, 8) * load(sums.products, at, 8)
-    return float64(total(total))
+    return float64(lane_sum(total))
 
 
 @inline

@@ -1,9 +1,10 @@
 """Arrow record batches, from Parquet or from any data frame, as hashed rows."""
 
 import functools
+import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -161,10 +162,19 @@ def open_frame(frame: object) -> tuple[pa.RecordBatchReader, str]:
         ) from None
 
 
-def read_frame(stream: pa.RecordBatchReader, source: str, schema: Schema) -> Iterator[Piece]:
+def read_frame(
+    stream: pa.RecordBatchReader,
+    source: str,
+    schema: Schema,
+    look: Callable[[pa.RecordBatch], None] | None = None,
+) -> Iterator[Piece]:
+    """`look` is shown the first batch before the columns are given their roles."""
     try:
+        head = list(itertools.islice(stream, 1))
+        if look and head:
+            look(head[0])
         reader, first = TableReader(stream.schema, source, schema), 0
-        for records in _coalesced(stream, reader.batch_rows):
+        for records in _coalesced(itertools.chain(head, stream), reader.batch_rows):
             step = reader.rows_a_batch(records.num_rows, records.nbytes)
             for at in range(0, records.num_rows, step):
                 yield reader.piece(records.slice(at, step), Position(offset=first + at), 0)

@@ -83,9 +83,12 @@ class FieldRoles:
                 if name != WILDCARD:
                     yield setting, name
 
-    def leave_out(self, name: str) -> None:
-        if fold(name) not in self.trained_fields:
-            self._roles.setdefault(fold(name), roles.IGNORED)
+    def leave_out(self, name: str) -> bool:
+        """Returns whether that changes anything: a trained field stays, as does a given role."""
+        name = fold(name)
+        if name in self.trained_fields or self._own_role(name) >= roles.IGNORED:
+            return False
+        return self._roles.setdefault(name, roles.IGNORED) == roles.IGNORED
 
     def expected_names(self) -> set[str]:
         """Names that mark a line as a header."""

@@ -1,14 +1,21 @@
 """Reading what is already in memory: frames, sparse matrices and dicts, and labels given as y."""
 
+import contextlib
 import itertools
+import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamlearn.compiled import Array
 from streamlearn.errors import DataError, UsageError, printable
 from streamlearn.readers.blocks import Piece
-from streamlearn.readers.schema import Schema
+from streamlearn.readers.schema import Purpose, Schema
 from streamlearn.readers.targets import Column, Weighted
+
+log = logging.getLogger("streamlearn")
+
+_COMPARED_ROWS, _TELLING_ROWS, _TELLING_OTHERS = 10_000, 100, 5
 
 
 def is_bulk(data: Any) -> bool:
@@ -43,6 +50,24 @@ class _GivenLabels:
         labels = target_column(self._labels.slice(first, rows), self._schema, "labels")
         return labels if self._weights is None else Weighted(labels, self._weights[first:][:rows])
 
+    def leave_out_copies(self, records: Any) -> None:
+        """Among the columns of the first Arrow batch, those that equal y beyond chance."""
+        import pyarrow as pa
+
+        labels = self._labels.slice(0, min(len(records), _COMPARED_ROWS))
+        if len(labels) < _TELLING_ROWS or self._schema.purpose is not Purpose.TRAIN:
+            return
+        lengths = 8, _TELLING_ROWS, len(labels)  # lists compare across types, but are slow to make
+        for name, column in zip(records.schema.names, records.columns, strict=True):
+            with contextlib.suppress(pa.ArrowException, ValueError, OverflowError):
+                if all(column[:n].to_pylist() == labels[:n].to_pylist() for n in lengths):
+                    others = len(labels) - max(Counter(labels.to_pylist()).values())
+                    if others >= _TELLING_OTHERS and self._schema.leave_out(name):
+                        log.warning(
+                            f"'{printable(name)}' equals y, so it is left out; to learn from it, "
+                            "name it in categorical="
+                        )
+
 
 def give_labels(data: Any, y: Any, schema: Schema) -> _GivenLabels:
     """Make `y` the run's labels. Where the data knows its length, a mismatch is refused at once."""
@@ -75,7 +100,9 @@ def read_memory(data: Any, schema: Schema) -> Iterator[Piece]:
     if hasattr(data, "__arrow_c_stream__"):
         from streamlearn.readers.arrow import open_frame, read_frame
 
-        return read_frame(*open_frame(data), schema)
+        given = schema.given_labels
+        look = given.leave_out_copies if isinstance(given, _GivenLabels) else None
+        return read_frame(*open_frame(data), schema, look)
     if hasattr(data, "tocsr"):
         from streamlearn.readers.sparse import read_sparse
 

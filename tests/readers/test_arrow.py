@@ -161,3 +161,13 @@ def test_columns_that_cannot_be_read_are_named():
         features(pd.DataFrame({"x": [1, "a"]}))
     with pytest.raises(sl.DataError, match="'y' holds lists"):
         sl.Learner(bits=8).learn(pa.table({"y": [[1]]}))
+
+
+@pytest.mark.parametrize("kind", [int, bool, float])
+def test_a_column_that_equals_y_is_no_feature(kind, caplog):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.integers(2, size=400), "t": random.integers(2, size=400)})
+    y = frame["t"].to_numpy().astype(kind)
+    assert sl.Learner(bits=10).learn(frame, y).auc < 0.6
+    assert "'t' equals y" in caplog.text
+    assert sl.Learner(bits=10, categorical="t").learn(frame, y).auc > 0.99

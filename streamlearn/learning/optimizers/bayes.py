@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, inline, int64, kernel
-from streamlearn.compiled.functions import total
+from streamlearn.compiled.functions import lane_sum
 from streamlearn.compiled.lanes import Lanes, convert, lane, splat, sqrt, view, where
 from streamlearn.compiled.memory import load, local_floats, store
 from streamlearn.hashing.spaces import INTERCEPT
@@ -177,7 +177,7 @@ class Bayes(NamedTuple):
 
         per_noise = _per_noise(self, state, label - row.base - score)
         spread = stack.spread_of(state.shared, inputs)
-        doubt = min(max(total(spread * inputs), 0.0) * per_noise, 1e20)
+        doubt = min(max(lane_sum(spread * inputs), 0.0) * per_noise, 1e20)
         scores = Scores(scores.z, where(is_lane(STACK), doubt, scores.variances), scores.moderation)
         pull, h = likelihoods.observe(self.likelihood, scores, row.base, label, weight)
         beliefs.update(self, priors, state, row, gains, pull, h)

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
+from streamlearn.compiled.functions import lane_sum
 from streamlearn.compiled.lanes import bits, splat, sqrt, where
 from streamlearn.hashing.spaces import INTERCEPT
 from streamlearn.learning.losses import LOSSES, Loss, flow, is_spent, slope
@@ -128,7 +129,7 @@ def _usual_rates(
         write_eight(state.table, row, i, (w, where(counts, total, sums), scale, rate))
         ratio = x * rate * root
         kappas, norms = kappas + square * rate, norms + ratio * ratio
-    return kappa + total(kappas), norm + total(norms)
+    return kappa + lane_sum(kappas), norm + lane_sum(norms)
 
 
 @inline

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, inline
-from streamlearn.compiled.functions import total
+from streamlearn.compiled.functions import lane_sum
 from streamlearn.compiled.lanes import Lanes, bits, lane, splat, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.learning.optimizers.beliefs import LANES
@@ -51,7 +51,7 @@ def prior() -> Array:
 @inline
 def lead(shared: Array, inputs: Lanes) -> float:
     """a·u."""
-    return total(load(shared, MEANS, 8) * inputs)
+    return lane_sum(load(shared, MEANS, 8) * inputs)
 
 
 @inline
@@ -79,7 +79,7 @@ def update(shared: Array, lesson: Lesson, spread: Lanes, drift: float, threshold
     store(shared, _SLOPES, where(slopes * slopes > 1e-60, slopes, 0))  # denormals are slow
     store(shared, _INFORMATION, information)
 
-    tighten = h / (1 + h * max(total(spread * inputs), 0.0))
+    tighten = h / (1 + h * max(lane_sum(spread * inputs), 0.0))
     for k in range(_INPUTS):
         at = _COVARIANCE + 8 * k
         change = load(_DIAGONAL, 8 * k, 8) * growth - spread * lane(spread, k) * tighten
