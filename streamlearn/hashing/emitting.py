@@ -31,14 +31,15 @@ from streamlearn.hashing.cells import (
 from streamlearn.hashing.murmur import POSITIONS
 from streamlearn.rows import Features, Source
 
-# For each choice among four cells' first hashes (0 to 3) and second ones (4 to 7): cell by cell.
+# For each choice among four cells' first hashes (0 to 3) and second ones (4 to 7): their numbers,
+# cell by cell, four bits each.
 _ORDER_OF_TAKEN = np.array(
     [
-        [*(k for k in (0, 4, 1, 5, 2, 6, 3, 7) if taken >> k & 1), *[0] * 8][:8]
+        sum(k << 4 * i for i, k in enumerate(k for k in (0, 4, 1, 5, 2, 6, 3, 7) if taken >> k & 1))
         for taken in range(256)
     ],
     np.int32,
-).ravel()
+)
 
 
 @inline
@@ -64,7 +65,7 @@ def emit(cells: Described, i: int, field: int, out: Features, n: int) -> tuple[i
 @inline
 def _emit_four(taken: int, hashes: Lanes, fields: Lanes, out: Features, n: int) -> int:
     """`hashes` are the cells' first and then their second; `taken` has a bit for each."""
-    order = load(_ORDER_OF_TAKEN, 8 * taken, 8)
+    order = (_ORDER_OF_TAKEN[taken] >> (load(POSITIONS, 0, 8) << 2)) & 7
     store(out.hashes, n, permute(hashes, order))
     store(out.fields, n, permute(join(fields, fields), order))
     store(out.values, n, splat(1, np.float32, 8))
@@ -72,14 +73,20 @@ def _emit_four(taken: int, hashes: Lanes, fields: Lanes, out: Features, n: int) 
 
 
 @inline
-def emit_eight(
-    kinds: Lanes, first: Lanes, second: Lanes, fields: Lanes, out: Features, n: int
-) -> int:
-    """As `emit` does, for eight cells of which each gives at most two hashes."""
+def _kinds_of_eight(cells: Described, at: int, end: int) -> Lanes:
+    kinds = convert(load(cells.kinds, at, 8), np.int32)
+    return where(load(POSITIONS, 0, 8) < end - at, kinds, NOTHING)
+
+
+@inline
+def emit_eight(cells: Described, at: int, end: int, fields: Array, out: Features, n: int) -> int:
+    """As `emit` does, for up to eight cells of which each gives at most two hashes."""
+    kinds = _kinds_of_eight(cells, at, end)
     ones, twos = bits(kinds >= ONE), bits(kinds == TWO)
-    first, second, fields = halves(first), halves(second), halves(fields)
-    n = _emit_four(ones & 0x0F | (twos & 0x0F) << 4, join(first[0], second[0]), fields[0], out, n)
-    return _emit_four(ones >> 4 | twos & 0xF0, join(first[1], second[1]), fields[1], out, n)
+    first, second = halves(load(cells.first, at, 8)), halves(load(cells.second, at, 8))
+    owners = halves(load(fields, at, 8))
+    n = _emit_four(ones & 0x0F | (twos & 0x0F) << 4, join(first[0], second[0]), owners[0], out, n)
+    return _emit_four(ones >> 4 | twos & 0xF0, join(first[1], second[1]), owners[1], out, n)
 
 
 @kernel
@@ -91,11 +98,8 @@ def emit_rows(
     for row in range(rows):
         worst, end = 0, ends[row]
         for at in range(start, end, 8):
-            kinds = convert(load(cells.kinds, at, 8), np.int32)
-            kinds = where(load(POSITIONS, 0, 8) < end - at, kinds, NOTHING)
-            if not bits(kinds > TWO):
-                first, second = load(cells.first, at, 8), load(cells.second, at, 8)
-                n = emit_eight(kinds, first, second, load(fields, at, 8), out, n)
+            if not bits(_kinds_of_eight(cells, at, end) > TWO):
+                n = emit_eight(cells, at, end, fields, out, n)
                 continue
             for i in range(at, min(at + 8, end)):
                 n, fault = emit(cells, i, fields[i], out, n)

@@ -16,6 +16,7 @@ from streamlearn.readers.arrow_values import TICKS_PER_SECOND, Leaf, as_text, de
 from streamlearn.readers.typed_cells import (
     VALUES_A_SMALL_INTEGER,
     ColumnJob,
+    Columns,
     ColumnWork,
     describe_columns,
     emit_columns,
@@ -127,8 +128,14 @@ class HashedColumns:
         table = np.array([job.flat() for job in jobs], np.int64, ndmin=2)[: len(jobs)]
         words = describe_columns(table, rows, self._work(), self._entries, self._cells)
         features = Features.reserve(scratch, "batch", rows, 2 * count + words)
-        padded = np.concatenate([self._fields, np.zeros(8, np.int32)])
-        emit_columns(self._entries, self._cells, self._stride, padded, rows, features, faults)
+        width = len(jobs)
+        places, fields = np.zeros((2, (width + 7) & -8), np.int32)
+        places[:width], fields[:width] = np.arange(width) * self._stride, self._fields
+        columns, line = (
+            Columns(self._cells, places, fields, width),
+            Described.reserve(scratch, "line", width, 0),
+        )
+        emit_columns(self._entries, columns, rows, line, features, faults)
         return features
 
     @property

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, helper, inline, int64, kernel
-from streamlearn.compiled.lanes import bits, convert, where
-from streamlearn.compiled.memory import array_at, gather, load, prefetch
+from streamlearn.compiled.lanes import bits
+from streamlearn.compiled.memory import array_at, gather, load, prefetch, store
 from streamlearn.fields import CATEGORICAL, NUMERIC
 from streamlearn.hashing.cells import (
     LIST,
@@ -26,7 +26,6 @@ from streamlearn.hashing.cells import (
 )
 from streamlearn.hashing.emitting import emit, emit_eight
 from streamlearn.hashing.instants import hash_instant
-from streamlearn.hashing.murmur import POSITIONS
 from streamlearn.hashing.numbers import POINT
 from streamlearn.readers.arrow_buffers import (
     FLOATS,
@@ -68,6 +67,15 @@ class ColumnWork(NamedTuple):
     integers: Array
     others: Array
     floats: Array
+
+
+class Columns(NamedTuple):
+    """`places` and `fields` are padded with zeros to a multiple of eight."""
+
+    cells: Array
+    places: Array  # of each column's first cell
+    fields: Array
+    width: int
 
 
 @inline
@@ -197,7 +205,7 @@ def describe_columns(jobs: Array, rows: int, work: ColumnWork, out: Described, c
     return words
 
 
-@helper
+@inline
 def _emit_any(
     entries: Described, cells: Array, i: int, field: int, out: Features, n: int
 ) -> tuple[int, int]:
@@ -210,35 +218,38 @@ def _emit_any(
     return n, worst
 
 
+@inline
+def _gather_row(entries: Described, cells: Array, places: Array, row: int, out: Described) -> bool:
+    """Returns whether each of the row's cells gives at most two hashes."""
+    others = 0
+    for at in range(0, len(places), 8):
+        eight = gather(cells[row:], load(places, at, 8))
+        kinds = gather(entries.kinds, eight)
+        store(out.kinds, at, kinds)
+        store(out.first, at, gather(entries.first, eight))
+        store(out.second, at, gather(entries.second, eight))
+        others |= bits(kinds > TWO)
+    return others == 0
+
+
 @kernel
 def emit_columns(
-    entries: Described,
-    cells: Array,
-    stride: int,
-    fields: Array,
-    rows: int,
-    out: Features,
-    faults: Array,
+    entries: Described, columns: Columns, rows: int, line: Described, out: Features, faults: Array
 ) -> None:
-    """Turn cells that lie column after column, `stride` apart, into rows of features.
-
-    `fields` has eight spare numbers at its end.
-    """
-    n, width = int64(0), len(fields) - 8
+    """Turn cells that lie column after column into rows of features. `line` has room for a row."""
+    (cells, places, fields, width), n = columns, int64(0)
     for row in range(rows):
-        worst = 0
         for column in range(row & 15, width, 16):  # too many columns for the hardware to follow
-            prefetch(cells, column * stride + row + 32)
-        for at in range(0, width, 8):
-            columns = load(POSITIONS, 0, 8) + at
-            inside = columns < width
-            eight = where(inside, gather(cells, where(inside, columns * stride + row, row)), 0)
-            kinds = convert(gather(entries.kinds, eight), np.int32)
-            if not bits(kinds > TWO):
-                first, second = gather(entries.first, eight), gather(entries.second, eight)
-                n = emit_eight(kinds, first, second, load(fields, at, 8), out, n)
-                continue
-            for column in range(at, min(at + 8, width)):
-                n, fault = _emit_any(entries, cells, column * stride + row, fields[column], out, n)
-                worst = max(worst, fault)
+            ahead = places[column] + row
+            prefetch(cells, ahead + 48)
+            entry = int64(cells[ahead + 32 if row + 32 < rows else ahead])
+            prefetch(entries.kinds, entry)
+            prefetch(entries.first, entry)
+            prefetch(entries.second, entry)
+        worst, is_plain = 0, _gather_row(entries, cells, places, row, line)
+        for at in range(0, width if is_plain else 0, 8):
+            n = emit_eight(line, at, width, fields, out, n)
+        for column in range(0 if is_plain else width):
+            n, fault = _emit_any(entries, cells, places[column] + row, fields[column], out, n)
+            worst = max(worst, fault)
         out.offsets[row + 1], faults[row] = n, worst
