@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, helper, inline, int64
-from streamlearn.compiled.lanes import Lanes, convert, lane, splat
 from streamlearn.compiled.memory import load_word, store_word, trailing_zeros
 
 # Kernels name their bytes here: `ord` in one would make each start import Numba's strings.
@@ -36,17 +35,6 @@ class Decimal(NamedTuple):
 @inline
 def is_digit(byte: int) -> bool:
     return 0 <= byte - ZERO <= 9
-
-
-@inline
-def eight_digits(words: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes]:
-    """Whether the first 1 to 8 bytes of each word are all digits, and the number they spell."""
-    digits = (words ^ (EVERY_BYTE * ZERO)) << (64 - (lengths << 3))
-    all_digits = ((digits + EVERY_BYTE * 0x76) | digits) & (EVERY_BYTE * 0x80) == 0
-    pairs = ((digits << 3) + (digits << 1) + (digits >> 8)) & 0x00FF00FF00FF00FF
-    high, low = convert(pairs, np.int32), convert(pairs >> 32, np.int32)
-    high, low = (high & 0xFF) * 100 + (high >> 16), (low & 0xFF) * 100 + (low >> 16)
-    return all_digits, high * 10_000 + low
 
 
 @inline
@@ -125,19 +113,15 @@ def scan_decimal(data: Array, start: int, end: int, point_byte: int) -> Decimal:
 
 
 @inline
-def short_integer(data: Array, start: int, end: int) -> int:
-    """The value of 1 to 8 digits, without a loop; −1 for any other text."""
-    if not 0 < end - start <= 8:
-        return -1
-    word, length = splat(load_word(data, start), np.uint64, 1), splat(end - start, np.uint64, 1)
-    all_digits, value = eight_digits(word, length)
-    return lane(value, 0) if lane(all_digits, 0) else -1
-
-
-@inline
 def _leading_bits(digits: int) -> int:
     """Eight times the number of bytes from 0 to 9 that come before any other."""
     return trailing_zeros(((digits + EVERY_BYTE * 0x76) | digits) & _HIGH_BITS) & ~7
+
+
+@inline
+def is_short_integer(data: Array, start: int, end: int) -> bool:
+    """Whether the text is 1 to 8 digits."""
+    return 0 < 8 * (end - start) <= _leading_bits(load_word(data, start) ^ (EVERY_BYTE * ZERO))
 
 
 @inline

@@ -15,8 +15,8 @@ from streamlearn.hashing.numbers import (
     POINT,
     ZERO,
     is_digit,
+    is_short_integer,
     scan_decimal,
-    short_integer,
 )
 from streamlearn.readers.scanning import NEWLINE, QUOTE, RETURN, SPACE, TAB
 
@@ -133,6 +133,6 @@ def scan_literal(data: Array, start: int, spill: int) -> tuple[int, int, int, in
             break
         at += 32
     end = at + trailing_zeros(found)
-    if short_integer(data, start, end) >= 0 and (data[start] != ZERO) | (end == start + 1):
+    if is_short_integer(data, start, end) and (data[start] != ZERO) | (end == start + 1):
         return end, spill, start, end - start
     return _other_literal(data, start, end, spill)

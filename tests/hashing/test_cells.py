@@ -85,3 +85,21 @@ def test_float32_equals_its_shortest_text():
     values = np.random.default_rng(0).integers(2**32, size=20_000, dtype=np.uint32).view(np.float32)
     values = values[np.abs(values) >= np.finfo(np.float32).tiny]
     assert hashes(pa.table({"x": values})) == hashes(pa.table({"x": values.astype(str)}))
+
+
+def test_cells_near_numbers_and_words_follow_the_documented_rule():
+    """Every length and kind of byte at which the vector path decides."""
+    random = np.random.default_rng(0)
+    odd = [*"-+.e:/ \t0aE\x10é", "true", "FALSE", "nan", "NaN", "e+1", "e-12"]
+    cells = [str(2**power + step) for power in range(64) for step in (-1, 0)]
+    cells += [f"-{cell}" for cell in cells]
+    for length in random.integers(0, 19, 20_000):
+        parts = list(map(str, random.integers(10, size=length)))
+        for _ in range(random.integers(3)):
+            parts.insert(
+                random.choice([0, length, random.integers(length + 1)]), random.choice(odd)
+            )
+        cells.append("".join(parts))
+    found, seed = hashes(pa.table({"x": cells})), twin.seed_of("x")
+    for cell, its in zip(cells, found, strict=True):
+        assert its == sorted(twin.cell_hashes(cell.encode(), seed)), cell
