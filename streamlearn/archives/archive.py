@@ -4,8 +4,9 @@ import contextlib
 import functools
 import json
 import os
+import threading
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,11 +17,13 @@ from streamlearn.archives.atomic import replacing
 from streamlearn.compiled import Array
 from streamlearn.compiled.tables import used_rows
 from streamlearn.errors import DataError, ModelFileError, UsageError, printable
+from streamlearn.pipeline import Finish, Prepare, run_steps
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str] | IO[bytes]
 
 _ROWS_A_PART = 1 << 16
+_LOADING_THREADS = 2  # one reads and verifies while the other fills the table
 
 
 class Parts(NamedTuple):
@@ -109,18 +112,21 @@ class Archive:
     def fill_sparse(self, names: tuple[str, str], table: Array) -> None:
         indices, (count,), index_type = self._open(names[0])
         rows, shape, dtype = self._open(names[1])
-        if (index_type, shape, dtype) != (
-            np.dtype(np.uint32),
-            (count, table.shape[1]),
-            table.dtype,
-        ):
+        if index_type != np.uint32 or (shape, dtype) != ((count, table.shape[1]), table.dtype):
             raise ValueError(f"'{names[1]}' has the wrong shape or type")
         whole_rows = table.view(np.dtype((np.void, table[0].nbytes)))[:, 0]
-        while len(part := np.frombuffer(indices.read(4 * _ROWS_A_PART), np.uint32)):
-            data = rows.read(len(part) * whole_rows.itemsize)
+
+        def fill(part: Array, data: bytes) -> Finish:
             if not np.isfinite(np.frombuffer(data, dtype)).all():
                 raise ValueError(f"'{names[1]}' holds numbers that are not finite")
             whole_rows[part] = np.frombuffer(data, whole_rows.dtype)
+            return lambda: None
+
+        def steps() -> Iterator[Prepare]:
+            while len(part := np.frombuffer(indices.read(4 * _ROWS_A_PART), np.uint32)):
+                yield functools.partial(fill, part, rows.read(len(part) * whole_rows.itemsize))
+
+        run_steps(steps(), _LOADING_THREADS if count > _ROWS_A_PART else 0, threading.Event())
 
     def rest(self) -> dict[str, Array]:
         """The members that have not been read."""

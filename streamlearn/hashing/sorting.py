@@ -7,6 +7,7 @@ from streamlearn.compiled.scratch import Scratch
 from streamlearn.hashing.spaces import FIRST_SLOT
 from streamlearn.rows import Features
 
+_LONG_TAIL = 16
 _LONGEST_RUN = 64  # in one bucket; beyond that, sorting by insertion would be slow
 
 
@@ -30,12 +31,19 @@ def _spread(
         buckets[bucket] = total
     for i in range(start, end):
         bucket = (slots[i] - low) * scale >> 32
-        out.hashes[n + buckets[bucket]], out.values[n + buckets[bucket]] = (
-            slots[i],
-            features.values[i],
-        )
+        at = n + buckets[bucket]
+        out.hashes[at], out.values[at] = slots[i], features.values[i]
         buckets[bucket] += 1
     return longest <= _LONGEST_RUN
+
+
+@inline
+def _ascending_tail(slots: Array, start: int, end: int) -> int:
+    """Where a long, sorted end of the row begins, such as a MinHash expansion; otherwise `end`."""
+    tail = end - 1
+    while tail > start and slots[tail - 1] < slots[tail]:
+        tail -= 1
+    return tail if end - tail >= _LONG_TAIL else end
 
 
 @kernel
@@ -43,15 +51,23 @@ def _sort_rows(features: Features, first: int, last: int, buckets: Array, out: F
     slots, values, n, is_sorted = out.hashes, out.values, 0, True
     for row in range(first, last):
         start, end = features.offsets[row], features.offsets[row + 1]
-        begin, stop = n, n + end - start
-        is_even = _spread(features, start, end, buckets, out, n)
+        begin, stop, tail = n, n + end - start, _ascending_tail(features.hashes, start, end)
+        head = stop - (tail - start)  # the others are sorted at the row's end, and then merged
+        is_even = _spread(features, start, tail, buckets, out, head)
         is_sorted &= is_even
-        for i in range(begin + 1, stop if is_even else begin):
+        for i in range(head + 1, stop if is_even else head):
             slot, value = slots[i], values[i]
-            while i > begin and slots[i - 1] > slot:
+            while i > head and slots[i - 1] > slot:
                 slots[i], values[i] = slots[i - 1], values[i - 1]
                 i -= 1
             slots[i], values[i] = slot, value
+        at = begin
+        for i in range(tail, end):
+            while head < stop and slots[head] <= features.hashes[i]:
+                slots[at], values[at] = slots[head], values[head]
+                at, head = at + 1, head + 1
+            slots[at], values[at] = features.hashes[i], features.values[i]
+            at += 1
         for i in range(begin, stop):
             if i + 1 < stop and slots[i + 1] == slots[i]:
                 values[i + 1] += values[i]

@@ -6,17 +6,17 @@ The stand-in is the "rare" value of the feature's field or, for a cross, of its 
 import numpy as np
 
 from streamlearn.compiled import Array, int64, kernel, tables
-from streamlearn.compiled.lanes import lane, splat
-from streamlearn.hashing.murmur import murmur_of_code
+from streamlearn.compiled.lanes import lane, splat, where
+from streamlearn.compiled.memory import gather, load, store
+from streamlearn.hashing.murmur import POSITIONS, murmur_of_code
 from streamlearn.hashing.spaces import CROSS
 from streamlearn.rows import Features
 from streamlearn.settings import Settings
-from streamlearn.sketches.counters import add_conservatively, fetch, least
+from streamlearn.sketches.counters import add_conservatively, columns_of, fetch_ahead, least
 
 _DEPTH = 3
 _LEAST_BITS, _MOST_BITS = 23, 29
 _RARE = 0x06FF  # a code that no octave or sixteenth has
-_LOOKAHEAD = 12
 _SAMPLE = 1 << 14
 
 
@@ -25,35 +25,38 @@ def find_stand_ins(
     features: Features, count: int, parents: Array, seeds: Array, out: Array
 ) -> None:
     """`parents` has a row for each field of the longest cross: the crossed entries, then −1."""
-    for i in range(count):
-        if features.fields[i] != CROSS:
-            seed = int64(seeds[features.fields[i]])
-        else:
+    rare = splat(_RARE, np.uint32, 8)
+    for at in range(0, count, 8):
+        fields = load(features.fields, at, 8)
+        is_plain = (fields != CROSS) & (load(POSITIONS, 0, 8) < count - at)
+        store(out, at, murmur_of_code(rare, gather(seeds, where(is_plain, fields, 0))))
+    for i in range(count if len(parents) else 0):
+        if features.fields[i] == CROSS:
             seed = 0
             for level in range(len(parents)):
                 seed += int64(out[parents[level, i]]) if parents[level, i] >= 0 else 0
-        out[i] = lane(murmur_of_code(splat(_RARE, np.uint32, 1), splat(seed, np.uint32, 1)), 0)
+            out[i] = lane(murmur_of_code(rare, splat(seed, np.uint32, 8)), 0)
 
 
 @kernel
 def _admit(
     counters: Array,
+    columns: Array,
     needed: int,
     features: Features,
     stand_ins: Array,
     teaches: Array,
     start: int,
-    end: int,
 ) -> None:
-    hashes = features.hashes
-    for row in range(start, end):
+    for row in range(start, len(teaches)):
         for i in range(features.offsets[row], features.offsets[row + 1]):
-            fetch(counters, int64(hashes[i + _LOOKAHEAD]))
+            fetch_ahead(counters, columns, i)
             if teaches[row]:
-                seen = add_conservatively(counters, int64(hashes[i]), 1, needed)
+                seen = add_conservatively(counters, columns, i, 1, needed)
             else:
-                seen = least(counters, int64(hashes[i]))
-            hashes[i] = hashes[i] if seen >= needed else stand_ins[i]
+                seen = least(counters, columns, i)
+            if seen < needed:
+                features.hashes[i] = stand_ins[i]
 
 
 class Admission:
@@ -69,7 +72,9 @@ class Admission:
         self, features: Features, stand_ins: Array, teaches: Array, start: int, end: int
     ) -> None:
         """Count the features of the rows that teach, and replace all that are still rare."""
-        _admit(self._counters, self._needed, features, stand_ins, teaches & self.counts, start, end)
+        columns = columns_of(self._counters, features.hashes[: features.offsets[end]])
+        counted = teaches[:end] & self.counts
+        _admit(self._counters, columns, self._needed, features, stand_ins, counted, start)
 
     def false_admissions(self) -> float:
         """The chance that a feature never seen is let in at first sight."""

@@ -90,6 +90,7 @@ def read_parquet(
         needed = [name for name in reader.needed if name in stored] or stored[:1]
         size, decoded = file.seek(0, 2), sum(metadata.row_group(g).total_byte_size for g in groups)
         row = firsts[groups.start]
+        # Fewer than from a frame, to leave memory for the pages that Arrow is decoding.
         batch_rows = max(reader.rows_a_batch(firsts[groups.stop] - row, decoded) * 2 // 3, 1)
         # Each column of a tiny group costs more to open than to decode. So a batch's groups are
         # fetched in one read, and its columns are opened side by side.

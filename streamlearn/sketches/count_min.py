@@ -21,7 +21,7 @@ from streamlearn.hashing.murmur import load_spans, murmur
 from streamlearn.pipeline import Finish, default_threads, run_steps
 from streamlearn.readers.arrow_values import as_text, presence
 from streamlearn.rows import Spans
-from streamlearn.sketches.counters import LARGEST, add_all, estimates_of
+from streamlearn.sketches.counters import LARGEST, add_all, columns_of, estimates_of
 from streamlearn.sketches.heavy_hitters import HeavyHitters, KeysAt
 from streamlearn.sketches.keys import Key, as_arrow, as_sequence, holds_keys, is_key, key_text
 
@@ -164,8 +164,8 @@ class CountMin:
             end = min(len(ids), start + (self.half_life or LARGEST) - self._since_ageing)
             part, bar = counts[start:end], self._heavy.bar()
             estimates = _scratch.array("estimates", np.int64, len(part))[: len(part)]
-            columns = _scratch.array("columns", np.uint32, len(part))
-            add_all(self._counters, ids[start:end], part, self.conservative, columns, estimates)
+            columns = columns_of(self._counters, ids[start:end])
+            add_all(self._counters, columns, part, self.conservative, estimates)
             self._heavy.offer(ids, start + np.flatnonzero((estimates > bar) & (part > 0)), keys_at)
             self._total += int(part.sum()) if part.max() < 2**32 else sum(part.tolist())
             self._since_ageing += end - start if self.half_life else 0

@@ -7,74 +7,84 @@ import numpy as np
 
 from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.compiled.memory import prefetch
+from streamlearn.compiled.scratch import Scratch
 
 LARGEST = 2**63 - 1
+LOOKAHEAD = 16  # keys
 _GOLDEN, _ODD = 0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D
 _LOW_32 = 0xFFFFFFFF
+_scratch = Scratch()
 
 
-@inline
-def _column(key: int, row: int, width: int) -> int:
+@kernel
+def _find_columns(keys: Array, width: int, out: Array) -> None:
     """A multiply-xorshift hash, different for each row, scaled to the width."""
-    x = (key + row * _GOLDEN) * _ODD
-    x = (x ^ ((x >> 32) & _LOW_32)) * _ODD
-    return ((x >> 32) & _LOW_32) * width >> 32
+    for row in range(len(out)):
+        columns = out[row]
+        for i in range(len(keys)):
+            x = (int64(keys[i]) + row * _GOLDEN) * _ODD
+            x = (x ^ ((x >> 32) & _LOW_32)) * _ODD
+            columns[i] = ((x >> 32) & _LOW_32) * (width & _LOW_32) >> 32
+
+
+def columns_of(counters: Array, keys: Array) -> Array:
+    """Each key's column in each row, until this thread asks again. Rows go on past the keys.
+
+    Kernels that had to work these out between their loads and stores would take twice as long.
+    """
+    (depth, width), length = counters.shape, len(keys) + LOOKAHEAD
+    out = _scratch.array("columns", np.uint32, depth * length)[: depth * length].reshape(depth, -1)
+    _find_columns(keys, width, out)
+    return out
 
 
 @inline
-def fetch(counters: Array, key: int) -> None:
-    depth, width = counters.shape
-    for row in range(depth):
-        prefetch(counters, row * width + _column(key, row, width))
+def fetch_ahead(counters: Array, columns: Array, i: int) -> None:
+    for row in range(len(counters)):
+        prefetch(counters[row], columns[row][i + LOOKAHEAD])
 
 
 @inline
-def least(counters: Array, key: int) -> int:
-    depth, width = counters.shape
-    estimate = int64(counters[0, np.uint64(_column(key, 0, width))])
-    for row in range(1, depth):
-        estimate = min(estimate, counters[np.uint64(row), np.uint64(_column(key, row, width))])
+def least(counters: Array, columns: Array, i: int) -> int:
+    estimate = LARGEST
+    for row in range(len(counters)):
+        estimate = min(estimate, int64(counters[row][columns[row][i]]))
     return estimate
 
 
 @inline
-def add_conservatively(counters: Array, key: int, count: int, top: int) -> int:
+def add_conservatively(counters: Array, columns: Array, i: int, count: int, top: int) -> int:
     """Raise the key's counters only as far as its new estimate (Estan and Varghese, 2002)."""
-    depth, width = counters.shape
-    before = least(counters, key)
+    before = least(counters, columns, i)
     estimate = min(before, top - count) + count
-    for row in range(depth if before < top else 0):
-        at = np.uint64(row), np.uint64(_column(key, row, width))
-        counters[at] = max(counters[at], estimate)
+    for row in range(len(counters) if before < top else 0):
+        cells, column = counters[row], columns[row][i]
+        cells[column] = max(cells[column], estimate)
     return estimate
 
 
 @kernel
-def add_all(
-    counters: Array, keys: Array, counts: Array, conservative: bool, columns: Array, out: Array
-) -> None:
+def add_all(counters: Array, columns: Array, counts: Array, conservative: bool, out: Array) -> None:
     """Count the keys, and write each one's estimate as it was just after. No counter wraps."""
-    depth, width = counters.shape
-    for i in range(len(keys)):
-        out[i] = (
-            add_conservatively(counters, keys[i], counts[i], LARGEST) if conservative else LARGEST
-        )
-    for row in range(0 if conservative else depth):  # a row at a time, so that it stays cached
-        cells = counters[row]
-        for i in range(len(keys)):  # apart, or each load below waits for the last store's address
-            columns[i] = _column(keys[i], row, width)
-        for i in range(len(keys)):
-            cells[columns[i]] = raised = min(cells[columns[i]], LARGEST - counts[i]) + counts[i]
+    for i in range(len(out)):
+        out[i] = LARGEST
+        if conservative:
+            fetch_ahead(counters, columns, i)
+            out[i] = add_conservatively(counters, columns, i, counts[i], LARGEST)
+    for row in range(0 if conservative else len(counters)):  # one at a time, to stay in the cache
+        cells, its = counters[row], columns[row]
+        for i in range(len(out)):
+            cells[its[i]] = raised = min(cells[its[i]], LARGEST - counts[i]) + counts[i]
             out[i] = min(out[i], raised)
 
 
 @kernel
-def _estimate_all(counters: Array, keys: Array, out: Array) -> None:
-    for i in range(len(keys)):
-        out[i] = least(counters, keys[i])
+def _estimate_all(counters: Array, columns: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = least(counters, columns, i)
 
 
 def estimates_of(counters: Array, keys: Array) -> Array:
     out = np.empty(len(keys), np.int64)
-    _estimate_all(counters, keys, out)
+    _estimate_all(counters, columns_of(counters, keys), out)
     return out
