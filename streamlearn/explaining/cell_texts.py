@@ -7,7 +7,7 @@ import numpy as np
 from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.explaining import texts
 from streamlearn.hashing.cells import TWO, VALUE, WORD_BYTES, WORDS
-from streamlearn.rows import Batch, Spans
+from streamlearn.rows import Batch, Source, Spans
 
 # Which of a cell's features one is. No cell gave an ABSENT one.
 ABSENT, EXACT, FINE, UNNAMED, OCTAVE, _WORD = range(6)
@@ -86,10 +86,19 @@ def _split_words(cells: Spans, out: Spans) -> None:
 def _words_of(cells: Spans) -> Spans:
     spaced = texts.joined(cells, " ")
     size = len(spaced.data)
-    _split_words(
-        spaced, out := Spans(np.empty(size, np.uint8), *np.zeros((2, size // 2), np.int64))
-    )
-    return out
+    words = Spans(np.empty(size, np.uint8), *np.zeros((2, size // 2), np.int64))
+    _split_words(spaced, words)
+    return words
+
+
+def _texts_of(source: Source, search: _Search, found: Array) -> Spans:
+    """The cells or words of the features that were `found` in this source."""
+    text, is_word, words = source.text(), search.kinds[found] == _WORD, texts.NONE
+    cells = texts.take(text, np.where(is_word, -1, search.cells[found]))
+    texts.trim_each(cells)
+    if is_word.any():
+        words = _words_of(texts.take(text, np.flatnonzero(source.kinds == WORDS)))
+    return texts.joined(cells, texts.take(words, np.where(is_word, search.words[found], -1)))
 
 
 def find_texts(batch: Batch, fields: Array, hashes: Array) -> Found:
@@ -97,26 +106,14 @@ def find_texts(batch: Batch, fields: Array, hashes: Array) -> Found:
     buckets = np.zeros(8 << len(keys).bit_length(), np.int32)
     search = _Search(keys, buckets, *np.zeros((3, len(keys)), np.int64))
     _fill_buckets(search)
-    wanted, parts, order = set((keys >> 32).tolist()), [texts.of(())], np.full(len(keys), -1)
-    taken = 0
+    parts, order, taken = [texts.NONE], np.full(len(keys), -1), 0
     for source in batch.sources() if len(keys) else ():
-        if isinstance(source.fields, np.ndarray):
-            owners = source.fields
-        elif source.fields in wanted:
-            owners = np.full(len(source.kinds), source.fields, np.int32)
-        else:
+        if isinstance(source.fields, int) and source.fields not in fields:
             continue
+        owners = np.full(len(source.kinds), source.fields, np.int32)
         _look_through(owners, source.kinds, source.first, source.second, source.words, search)
-        new, text = np.flatnonzero((search.kinds != ABSENT) & (order < 0)), source.text()
-        is_word = search.kinds[new] == _WORD
-        found = texts.take(text, np.where(is_word, -1, search.cells[new]))
-        texts.trim_each(found)
-        words = texts.of(())
-        if is_word.any():
-            words = _words_of(texts.take(text, np.flatnonzero(source.kinds == WORDS)))
-        parts.append(
-            texts.joined(found, texts.take(words, np.where(is_word, search.words[new], -1)))
-        )
+        new = np.flatnonzero((search.kinds != ABSENT) & (order < 0))
+        parts.append(_texts_of(source, search, new))
         order[new], taken = taken + np.arange(len(new)), taken + len(new)
     kinds = np.where(search.kinds == _WORD, EXACT, search.kinds)
     return Found(texts.take(texts.stacked(*parts), order[copies]), kinds[copies])

@@ -62,7 +62,7 @@ def _chained(names: Spans, levels: Array, separator: str) -> Spans:
     parts = [texts.take(names, levels[0])]
     for level in levels[1:]:
         parts += texts.where(level >= 0, separator), texts.take(names, level)
-    return texts.joined(*parts)
+    return texts.joined(*parts) if len(parts) > 1 else parts[0]
 
 
 class Explained:
@@ -143,6 +143,8 @@ class Explained:
     def _part_names(self, firsts: Array, seconds: Array) -> tuple[Spans, Array]:
         paired = np.flatnonzero(seconds >= 0)
         names, codes = self.names(np.concatenate([firsts, seconds[paired]]))
+        if not len(paired):
+            return names, codes
         codes, partners = codes[: len(firsts)], codes[len(firsts) :]
         pairs = _chained(names, np.array([codes[paired], partners]), " × ")
         codes[paired] = len(names.starts) + np.arange(len(paired))

@@ -44,7 +44,7 @@ def plain_names(batch: Batch, settings: Settings, fields: Array, hashes: Array) 
     known, (values, kinds) = batch.fields, find_texts(batch, fields, hashes)
     minhashed = set(map(known.canonical, settings.minhash))
 
-    def odd_name(number: int, hash: int, text: str, kind: int) -> str:
+    def odd_name(text: str, number: int, hash: int, kind: int) -> str:
         field = known.names[number]
         if kind == ABSENT and field in minhashed:
             column = hash & ((1 << minhash_range_bits(settings)) - 1)
@@ -60,17 +60,11 @@ def plain_names(batch: Batch, settings: Settings, fields: Array, hashes: Array) 
         [f"{title}=" * bool(title) for title in titles]
         + [title + " n-gram" * (title != CONSTANT_FIELD) for title in titles]
     )
-    is_gram = (kinds == ABSENT) & np.array([title not in minhashed for title in titles], bool)[
-        owners
-    ]
+    is_minhashed = np.array([title in minhashed for title in titles], np.bool_)
+    is_gram = (kinds == ABSENT) & ~is_minhashed[owners]
     names = texts.joined(texts.take(prefixes, owners + len(titles) * is_gram), values)
     is_integer = (kinds == FINE) & ~texts.go_beyond(values, b"-0123456789")
     odd = np.flatnonzero(~(is_gram | is_integer | ((kinds == EXACT) & (values.lengths > 0))))
-    about = (
-        fields[odd].tolist(),
-        hashes[odd].tolist(),
-        texts.decoded(values, odd),
-        kinds[odd].tolist(),
-    )
-    names = texts.replaced(names, odd, texts.of(map(odd_name, *about)))
+    about = (its[odd].tolist() for its in (fields, hashes, kinds))
+    names = texts.replaced(names, odd, texts.of(map(odd_name, texts.decoded(values, odd), *about)))
     return texts.mended(names, texts.go_beyond(names, _ASCII))

@@ -1,5 +1,7 @@
 """Many short texts at once, as `Spans` with int64 places: choosing, joining and mending them."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -8,9 +10,11 @@ from streamlearn.compiled import Array, kernel
 from streamlearn.hashing.numbers import trim
 from streamlearn.rows import Spans
 
+NONE = Spans(np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros(0, np.int64))
+
 
 def _end_to_end(data: Array, lengths: Array) -> Spans:
-    return Spans(data, np.cumsum(lengths) - lengths, lengths)
+    return Spans(data, lengths.cumsum() - lengths, lengths)
 
 
 def of(texts: Iterable[str]) -> Spans:
@@ -46,7 +50,7 @@ def joined(*parts: Spans | str) -> Spans:
     """The parts side by side, text by text. The results lie end to end, and fill their data."""
     every = np.ones(next(len(part.starts) for part in parts if isinstance(part, Spans)), np.bool_)
     spans = [where(every, part) if isinstance(part, str) else part for part in parts]
-    lengths = np.sum([part.lengths for part in spans], axis=0)
+    lengths = functools.reduce(np.add, (part.lengths for part in spans))
     out = _end_to_end(np.empty(lengths.sum(), np.uint8), lengths)
     ends = out.starts.copy()
     for part in spans:
@@ -62,9 +66,10 @@ def grouped(texts: Spans, offsets: Array) -> Spans:
 
 def stacked(*parts: Spans) -> Spans:
     """All texts of the first, then all of the second, and so on."""
-    whole = [joined(part) for part in parts]
-    data, _, lengths = map(np.concatenate, zip(*whole, strict=True))
-    return _end_to_end(data, lengths)
+    data, starts, lengths = zip(*parts, strict=True)
+    shifts = itertools.accumulate(map(len, data), initial=0)
+    shifted = [its + shift for its, shift in zip(starts, shifts, strict=False)]
+    return Spans(np.concatenate(data), np.concatenate(shifted), np.concatenate(lengths))
 
 
 def replaced(texts: Spans, places: Array, others: Spans) -> Spans:
@@ -89,7 +94,7 @@ def decoded(texts: Spans, places: Array) -> list[str]:
 def mended(texts: Spans, is_odd: Array, mend: Callable[[str], str] = str) -> Spans:
     """Python sees only the odd ones."""
     places = np.flatnonzero(is_odd)
-    return replaced(texts, places, of(map(mend, decoded(texts, places))))
+    return replaced(texts, places, of(map(mend, decoded(texts, places)))) if len(places) else texts
 
 
 @kernel

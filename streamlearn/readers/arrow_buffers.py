@@ -61,7 +61,7 @@ def buffers_of(array: pa.Array) -> Buffers | None:
         lengths = np.frombuffer(values, "u4", 4 * length, width * offset)[::4]
         if lengths.max() > _LONGEST_IN_VIEW:
             return None
-    valid = 0 if validity is None else validity.address
+    valid = validity.address if array.null_count else 0
     return Buffers(form, width, offset, length, valid, values.address, text, size)
 
 

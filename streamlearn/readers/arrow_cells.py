@@ -12,7 +12,7 @@ from streamlearn.errors import DataError, printable
 from streamlearn.fields import CATEGORICAL, NUMERIC, ROLE_IN_LIST, TEXT, Fields
 from streamlearn.hashing.cells import Cells, Described
 from streamlearn.readers.arrow_buffers import FLOATS, TICKS, Buffers, buffers_of
-from streamlearn.readers.arrow_values import TICKS_PER_SECOND, Leaf, as_text, decoded, readable_text
+from streamlearn.readers.arrow_values import Leaf, as_text, decoded, readable_text, ticks_per_second
 from streamlearn.readers.typed_cells import (
     VALUES_A_SMALL_INTEGER,
     ColumnJob,
@@ -79,7 +79,8 @@ class HashedColumns:
         """Returns the number of cells. Lists' elements follow the columns."""
         end = self._stride * len(self._columns)
         for index, (name, array, offsets) in enumerate(self._columns):
-            role, place, lists = self._roles[index], index * self._stride, (0, 0)
+            role, seed = self._roles[index], self._seeds[index]
+            place, lists = index * self._stride, (0, 0)
             if offsets is not None:
                 self._alive.append(offsets := np.ascontiguousarray(offsets, np.int64))
                 role, lists = int(ROLE_IN_LIST[role]), (offsets.ctypes.data, place)
@@ -91,51 +92,44 @@ class HashedColumns:
                     f"{source}: column '{printable(name)}' of type {array.type} cannot be "
                     f"read ({printable(str(error))}); leave it out with --ignore"
                 ) from None
-            ticks = (
-                TICKS_PER_SECOND[getattr(array.type, "unit", "ms")] if values.form == TICKS else 1
-            )
-            self._jobs.append(
-                ColumnJob(values, keys, role, self._seeds[index], ticks, place, *lists)
-            )
+            ticks = ticks_per_second(array.type) if values.form == TICKS else 1
+            self._jobs.append(ColumnJob(values, keys, role, seed, ticks, place, *lists))
         return end
 
     def _work(self) -> ColumnWork:
-        scratch, every = self._scratch, [_NO_KEYS, *(its for job in self._jobs for its in job[:2])]
+        array, every = self._scratch.array, [_NO_KEYS, *(b for job in self._jobs for b in job[:2])]
         longest = max(its.length for its in every)
         text_bytes = max(its.text_bytes for its in every) + 8 * longest  # the small integers too
         room = longest + longest // VALUES_A_SMALL_INTEGER
-        text = Spans.reserve(scratch, "column", scratch.array("column", np.uint8, text_bytes), room)
+        text = Spans.reserve(self._scratch, "column", array("column", np.uint8, text_bytes), room)
         return ColumnWork(
-            Cells(
-                text,
-                scratch.array("seeds", np.uint32, room),
-                scratch.array("roles", np.uint8, room),
-            ),
-            scratch.array("present", np.uint8, room),
-            scratch.array("integers", np.int64, room),
-            scratch.array("other integers", np.int64, room),
-            scratch.array("floats", np.float64, room),
+            Cells(text, array("seeds", np.uint32, room), array("roles", np.uint8, room)),
+            array("present", np.uint8, room),
+            array("integers", np.int64, room),
+            array("other integers", np.int64, room),
+            array("floats", np.float64, room),
         )
 
-    def features(self, source: str, faults: Array) -> Features:
+    def _describe(self, count: int) -> int:
+        """Returns the number of words."""
         scratch, rows, jobs = self._scratch, self._rows, self._jobs
-        count = self._plan(source)
         values = sum(job.values.length + 1 + rows * bool(job.lists) for job in jobs)
         text_bytes = sum(job.values.text_bytes for job in jobs if job.role >= TEXT)
         entries = values + values // VALUES_A_SMALL_INTEGER
         self._entries = Described.reserve(scratch, "cells", entries, text_bytes)
         self._cells = scratch.array("cell entries", np.int32, count)
         table = np.array([job.flat() for job in jobs], np.int64, ndmin=2)[: len(jobs)]
-        words = describe_columns(table, rows, self._work(), self._entries, self._cells)
-        features = Features.reserve(scratch, "batch", rows, 2 * count + words)
-        width = len(jobs)
+        return describe_columns(table, rows, self._work(), self._entries, self._cells)
+
+    def features(self, source: str, faults: Array) -> Features:
+        count, width = self._plan(source), len(self._columns)
+        most = 2 * count + self._describe(count)
+        features = Features.reserve(self._scratch, "batch", self._rows, most)
         places, fields = np.zeros((2, (width + 7) & -8), np.int32)
         places[:width], fields[:width] = np.arange(width) * self._stride, self._fields
-        columns, line = (
-            Columns(self._cells, places, fields, width),
-            Described.reserve(scratch, "line", width, 0),
-        )
-        emit_columns(self._entries, columns, rows, line, features, faults)
+        columns = Columns(self._cells, places, fields, width)
+        line = Described.reserve(self._scratch, "line", width, 0)
+        emit_columns(self._entries, columns, self._rows, line, features, faults)
         return features
 
     @property
@@ -148,8 +142,7 @@ class HashedColumns:
         return NUMERIC in self._roles
 
     def sources(self) -> Iterator[Source]:
-        for field, job, (_, array, _) in zip(
-            self._fields.tolist(), self._jobs, self._columns, strict=True
-        ):
+        arrays = (leaf.values for leaf in self._columns)
+        for field, job, array in zip(self._fields.tolist(), self._jobs, arrays, strict=True):
             text = functools.partial(as_text, array, _NAMING_SCRATCH, "text")
             yield self._entries.source(field, self._cells[job.place :][: len(array)], text)

@@ -11,7 +11,7 @@ from streamlearn.compiled.scratch import Scratch
 from streamlearn.readers.arrow_buffers import FLOATS, TICKS, Buffers, buffers_of, read_text
 from streamlearn.rows import Aside, Spans
 
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _LISTS = (
     pa.ListType,
     pa.LargeListType,
@@ -84,12 +84,16 @@ def _simplified(array: pa.Array) -> pa.Array:
     if pa.types.is_date32(kind):
         return array.cast(pa.date64())
     if pa.types.is_duration(kind):
-        return pa.array(numbers(array) / TICKS_PER_SECOND[kind.unit], mask=~presence(array))
+        return pa.array(numbers(array) / ticks_per_second(kind), mask=~presence(array))
     if pa.types.is_interval(kind):  # a month counts as 30 days, as it does in DuckDB
         parts = np.frombuffer(array.buffers()[1] or b"", "i4,i4,i8", len(array), 16 * array.offset)
         seconds = (parts["f0"] * 30.0 + parts["f1"]) * 86_400 + parts["f2"] / 10**9
         return pa.array(seconds, mask=~presence(array))
     return array
+
+
+def ticks_per_second(kind: pa.DataType) -> int:
+    return _TICKS_PER_SECOND[getattr(kind, "unit", "ms")]  # date64 has no unit
 
 
 def decoded(array: pa.Array) -> pa.Array:

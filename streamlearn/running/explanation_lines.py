@@ -102,7 +102,7 @@ def _as_json(source: str, lines: Spans, tags: Spans, found: Explanation) -> Span
 def explanation_lines(batch: Batch, found: Explanation, as_json: bool) -> Spans:
     """A text for each row, end to end. The batch must have rows."""
     rows = np.arange(found.start, found.start + len(found.scores))
-    tags = texts.take(batch.tags or texts.of(()), rows)
+    tags = texts.take(batch.tags or texts.NONE, rows)
     texts.trim_each(tags)
     source, lines = batch.origin.locate(0).rpartition(" ")[0], line_numbers(batch)[rows]
     return (_as_json if as_json else _as_text)(source, _spelled(lines, _WHOLE), tags, found)

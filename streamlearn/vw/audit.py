@@ -21,13 +21,13 @@ def _namer(batch: Batch, chunk: Chunk) -> Callable[[int, int], bytes]:
     """Names an entry of a row of a traced chunk."""
     assert chunk.origins is not None
     (starts, origins), (source,) = chunk.origins, batch.sources()
-    offsets, fields, text = chunk.features.offsets, chunk.features.fields, source.text()
+    offsets, fields, tokens_text = chunk.features.offsets, chunk.features.fields, source.text()
 
     def name(row: int, entry: int) -> bytes:
         if fields[entry] == CROSS:
             return b"*".join(name(row, i) for i in chunk.parents[:, entry].tolist() if i >= 0)
         tokens = origins[:, starts[row] + entry - offsets[row]].tolist()
-        words = [text.text(token).split(b":", 1) for token in tokens if token >= 0]
+        words = [tokens_text.text(token).split(b":", 1) for token in tokens if token >= 0]
         if not words:
             return b"Constant"
         parts = words[0] if len(words) == 1 else [word[0] for word in words]
