@@ -134,8 +134,9 @@ class Source(NamedTuple):
     kinds: Array
     first: Array
     second: Array
-    words: Array
     text: Callable[[], Spans]
+    words: Array
+    word_text: Spans
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """What no learner can go below, each timed alone. The functions are as those of calls.py."""
 
+import mmap
 from collections.abc import Callable
 
 Work = Callable[[], int]
@@ -7,7 +8,7 @@ Work = Callable[[], int]
 
 def read_bytes(path: str, rows: int) -> Work:
     def work() -> int:
-        buffer = bytearray(2 << 20)
+        buffer = mmap.mmap(-1, 2 << 20)  # aligned, or some processors copy slowly
         with open(path, "rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass

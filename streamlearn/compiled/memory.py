@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from streamlearn.compiled.kernels import intrinsic
+from streamlearn.compiled.kernels import inline, intrinsic
 from streamlearn.compiled.lanes import LanesType
 
 PADDING = 64  # spare elements after every buffer, so that a wide load near its end stays inside
@@ -172,3 +172,9 @@ def count_ones(typing: Any, word: Any) -> Any:
         return builder.ctpop(args[0])
 
     return types.int64(types.int64), lower
+
+
+@inline
+def low_bits(count: int) -> int:
+    """A mask of the first `count` of 64 bits."""
+    return -1 if count >= 64 else (1 << count) - 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamlearn.compiled import Array, inline, int64, kernel
 from streamlearn.explaining import texts
-from streamlearn.hashing.cells import TWO, VALUE, WORD_BYTES, WORDS
+from streamlearn.hashing.cells import TWO, VALUE, WORDS
 from streamlearn.rows import Batch, Source, Spans
 
 # Which of a cell's features one is. No cell gave an ABSENT one.
@@ -27,8 +27,7 @@ class _Search(NamedTuple):
     keys: Array  # field·2³² + hash, each once
     buckets: Array  # open addressing: one more than a key's number
     kinds: Array
-    cells: Array
-    words: Array  # among the words of the cell's source
+    places: Array  # among a source's cells, or its words
 
 
 @inline
@@ -48,63 +47,38 @@ def _fill_buckets(search: _Search) -> None:
 
 
 @inline
-def _note(search: _Search, key: int, kind: int, cell: int, word: int) -> None:
+def _note(search: _Search, key: int, kind: int, place: int) -> None:
     number = search.buckets[_bucket_of(search, key)] - 1
     if number >= 0 and search.kinds[number] == ABSENT:
-        search.kinds[number], search.cells[number], search.words[number] = kind, cell, word
+        search.kinds[number], search.places[number] = kind, place
 
 
 @kernel
 def _look_through(
     fields: Array, kinds: Array, first: Array, second: Array, words: Array, search: _Search
 ) -> None:
-    met = 0
     for cell in range(len(kinds)):
         field, kind = int64(fields[cell]) << 32, int64(kinds[cell])
         if 0 < kind <= VALUE:  # ONE, TWO and VALUE are EXACT, FINE and UNNAMED
-            _note(search, field | first[cell], kind, cell, 0)
+            _note(search, field | first[cell], kind, cell)
         if kind == TWO:
-            _note(search, field | second[cell], OCTAVE, cell, 0)
+            _note(search, field | second[cell], OCTAVE, cell)
         for word in range(int64(first[cell]), int64(second[cell]) if kind == WORDS else 0):
-            _note(search, field | words[word], _WORD, cell, met)
-            met += 1
-
-
-@kernel
-def _split_words(cells: Spans, out: Spans) -> None:
-    """The cells lie end to end, and each ends in a space."""
-    count = length = 0
-    for at in range(len(cells.data)):
-        out.data[at] = WORD_BYTES[cells.data[at]]
-        if out.data[at]:
-            length += 1
-        elif length:
-            out.starts[count], out.lengths[count] = at - length, length
-            count, length = count + 1, 0
-
-
-def _words_of(cells: Spans) -> Spans:
-    spaced = texts.joined(cells, " ")
-    size = len(spaced.data)
-    words = Spans(np.empty(size, np.uint8), *np.zeros((2, size // 2), np.int64))
-    _split_words(spaced, words)
-    return words
+            _note(search, field | words[word], _WORD, word)
 
 
 def _texts_of(source: Source, search: _Search, found: Array) -> Spans:
     """The cells or words of the features that were `found` in this source."""
-    text, is_word, words = source.text(), search.kinds[found] == _WORD, texts.NONE
-    cells = texts.take(text, np.where(is_word, -1, search.cells[found]))
+    places, is_word = search.places[found], search.kinds[found] == _WORD
+    cells = texts.take(source.text(), np.where(is_word, -1, places))
     texts.trim_each(cells)
-    if is_word.any():
-        words = _words_of(texts.take(text, np.flatnonzero(source.kinds == WORDS)))
-    return texts.joined(cells, texts.take(words, np.where(is_word, search.words[found], -1)))
+    return texts.joined(cells, texts.take(source.word_text, np.where(is_word, places, -1)))
 
 
 def find_texts(batch: Batch, fields: Array, hashes: Array) -> Found:
     keys, copies = np.unique(fields.astype(np.int64) << 32 | hashes, return_inverse=True)
     buckets = np.zeros(8 << len(keys).bit_length(), np.int32)
-    search = _Search(keys, buckets, *np.zeros((3, len(keys)), np.int64))
+    search = _Search(keys, buckets, *np.zeros((2, len(keys)), np.int64))
     _fill_buckets(search)
     parts, order, taken = [texts.NONE], np.full(len(keys), -1), 0
     for source in batch.sources() if len(keys) else ():

@@ -5,19 +5,31 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamlearn.compiled import Array
+from streamlearn.compiled import Array, int64, kernel
+from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import UsageError
 from streamlearn.explaining import texts
 from streamlearn.explaining.cell_texts import find_texts
 from streamlearn.fields import IGNORED
-from streamlearn.rows import Batch
+from streamlearn.rows import Batch, Features
 from streamlearn.sketches.count_min import CountMin
 
 _MOST_FIELDS = 1000
+_scratch = Scratch()
 
 
-def _values_at(batch: Batch, field: int, hashes: Array, places: list[int]) -> list[str]:
-    found = find_texts(batch, np.full(len(places), field), hashes[places])
+@kernel
+def _sort_by_field(features: Features, faults: Array, ends: Array, ids: Array) -> None:
+    """Append the good rows' hashes, as 64-bit ids, at their fields' ends."""
+    for row in range(len(faults)):
+        for i in range(features.offsets[row], 0 if faults[row] else features.offsets[row + 1]):
+            field, hash = features.fields[i], int64(features.hashes[i])
+            ids[ends[field]] = hash << 32 | hash
+            ends[field] += 1
+
+
+def _values_at(batch: Batch, field: int, ids: Array, places: list[int]) -> list[str]:
+    found = find_texts(batch, np.full(len(places), field), ids[places].astype(np.uint32))
     return texts.decoded(found.text, np.arange(len(places)))
 
 
@@ -32,29 +44,21 @@ class ColumnCounts:
         self.sketches: dict[str, CountMin] = {}
 
     def prepare(self, batch: Batch) -> Callable[[int], None]:
-        offsets = batch.features.offsets[: batch.size + 1]
-        if len(batch.fields.names) > _MOST_FIELDS:
-            counted = np.count_nonzero(batch.fields.roles[: len(batch.fields.names)] < IGNORED)
-            if counted > _MOST_FIELDS:
-                raise UsageError(
-                    f"the input has over {_MOST_FIELDS:,} fields; choose with --columns"
-                )
-        entries = np.flatnonzero(
-            np.repeat(batch.targets.faults[: batch.size] == 0, np.diff(offsets))
-        )
-        fields = batch.features.fields[entries]
-        narrow = (
-            fields.astype(np.uint16) if len(batch.fields.names) < 1 << 16 else fields
-        )  # sorts faster
-        hashes = batch.features.hashes[entries[np.argsort(narrow, kind="stable")]]
-        return functools.partial(self._add, batch, hashes, np.bincount(fields))
+        known = len(batch.fields.names)
+        if np.count_nonzero(batch.fields.roles[:known] < IGNORED) > _MOST_FIELDS:
+            raise UsageError(f"the input has over {_MOST_FIELDS:,} fields; choose with --columns")
+        count = int(batch.features.offsets[batch.size])
+        sizes = np.bincount(batch.features.fields[:count])
+        starts, ids = np.cumsum(sizes) - sizes, _scratch.array("ids", np.int64, count)
+        ends = starts.copy()
+        _sort_by_field(batch.features, batch.targets.faults[: batch.size], ends, ids)
+        by_field = {k: ids[starts[k] : ends[k]] for k in np.flatnonzero(ends - starts).tolist()}
+        return functools.partial(self._add, batch, by_field)
 
-    def _add(self, batch: Batch, hashes: Array, sizes: Array, end: int) -> None:
-        ends = np.cumsum(sizes)
-        for field in np.flatnonzero(sizes).tolist():
-            name, its = batch.fields.names[field], hashes[ends[field] - sizes[field] : ends[field]]
+    def _add(self, batch: Batch, by_field: dict[int, Array], end: int) -> None:
+        for field, ids in by_field.items():
+            name = batch.fields.names[field]
+            values_at = functools.partial(_values_at, batch, field, ids)
             if name not in self.sketches:
                 self.sketches[name] = self._new_sketch()
-            ids = its.astype(np.int64) << 32 | its
-            values_at = functools.partial(_values_at, batch, field, its)
             self.sketches[name].update_ids(ids, np.ones(len(ids), np.int64), values_at)

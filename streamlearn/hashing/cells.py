@@ -5,7 +5,6 @@ short integers; it hands the rest to `_describe_one`, which holds the whole rule
 """
 
 import math
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -42,6 +41,7 @@ from streamlearn.hashing.numbers import (
     trim,
     word_value,
 )
+from streamlearn.hashing.words import append_words
 from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Source, Spans
 
 # What a cell gives, and what `first` and `second` then hold.
@@ -59,8 +59,6 @@ _HIGH_BITS = EVERY_BYTE * 0x80
 _EVERY = 0x01010101
 _TRUE, _FALS, _NAN = (int.from_bytes(word, "little") for word in (b"true", b"fals", b"\0nan"))
 _SCALE_OF_HEAD = np.array([1, 1, 1, 1, 10, 100, 1000, 10_000], np.int32)  # by digits, less one
-# A word is a run of letters, digits, _ and bytes past ASCII. A to Z are lowered; others become 0.
-WORD_BYTES = np.frombuffer(re.sub(rb"[^\w\x80-\xff]", b"\0", bytes(range(256)).lower()), np.uint8)
 
 
 class Cells(NamedTuple):
@@ -74,17 +72,20 @@ class Described(NamedTuple):
     first: Array
     second: Array
     words: Array
-    spelling: Array  # room to write one canonical number or lowered word
+    word_text: Spans
+    spelling: Array  # room to write one canonical number
 
     @staticmethod
     def reserve(scratch: Scratch, name: str, cells: int, text_bytes: int) -> "Described":
         """Room for so many cells, of which those that give words hold `text_bytes`."""
+        lowered = scratch.array("word text", np.uint8, text_bytes)
         return Described(
             scratch.array(f"{name} kinds", np.uint8, cells),
             scratch.array(f"{name} first", np.uint32, cells),
             scratch.array(f"{name} second", np.uint32, cells),
             scratch.array("words", np.uint32, text_bytes),
-            scratch.array("spelling", np.uint8, max(text_bytes, LONGEST_SPELLING)),
+            Spans.reserve(scratch, "word", lowered, text_bytes),
+            scratch.array("spelling", np.uint8, LONGEST_SPELLING),
         )
 
     def source(
@@ -92,7 +93,7 @@ class Described(NamedTuple):
     ) -> Source:
         """Some of the cells, with the way to their text."""
         kinds, first, second = self.kinds[cells], self.first[cells], self.second[cells]
-        return Source(fields, kinds, first, second, self.words, text)
+        return Source(fields, kinds, first, second, text, self.words, self.word_text)
 
 
 @helper
@@ -154,20 +155,6 @@ def _describe_one(
     octave = (view(abs(value), np.int64) >> 52) - 1023 if value else 0
     second = _hash_bin(_OCTAVE if value else _ZERO_OCTAVE, value < 0, octave, seed)
     return TWO if role == CELL_RULE else ONE, murmur_one(spelling, 0, length, seed), second
-
-
-@helper
-def _hash_words(data: Array, start: int, end: int, seed: int, out: Described, count: int) -> int:
-    length = 0
-    for at in range(start, end + 1):
-        byte = WORD_BYTES[data[at]] if at < end else 0
-        if byte:
-            out.spelling[length] = byte
-            length += 1
-        elif length:
-            out.words[count] = murmur_one(out.spelling, 0, length, seed)
-            count, length = count + 1, 0
-    return count
 
 
 @inline
@@ -239,7 +226,7 @@ def describe_cells(
     cells: Cells, count: int, point_byte: int, out: Described, base: int, words: int
 ) -> int:
     """Describe `count` cells into `out` from `base` on. Returns the new length of out.words."""
-    data = cells.text.data
+    data, old_words = cells.text.data, words
     for at in range(0, count, 8):
         starts, lengths = load_spans(cells.text.starts, cells.text.lengths, at, count)
         seeds, roles = load(cells.seeds, at, 8), convert(load(cells.roles, at, 8), np.int32)
@@ -257,10 +244,15 @@ def describe_cells(
             end = start + cells.text.lengths[i]
             if cells.roles[i] >= TEXT:
                 kind, first = WORDS, words
-                second = words = _hash_words(data, start, end, seed, out, words)
+                second = words = append_words(data, start, end, out.word_text, words)
+                for word in range(first, second):
+                    out.words[word] = seed
             else:
                 kind, first, second = _describe_one(
                     data, start, end, seed, cells.roles[i], point_byte, out.spelling
                 )
             out.kinds[base + i], out.first[base + i], out.second[base + i] = kind, first, second
+    for at in range(old_words, words, 8):
+        starts, lengths = load_spans(out.word_text.starts, out.word_text.lengths, at, words)
+        store(out.words, at, murmur(out.word_text.data, starts, lengths, load(out.words, at, 8)))
     return words

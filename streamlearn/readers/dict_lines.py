@@ -12,9 +12,9 @@ import numpy as np
 from streamlearn.compiled import Array, helper, inline, int64, objects
 from streamlearn.compiled.bound import brief
 from streamlearn.compiled.lanes import bits
-from streamlearn.compiled.memory import count_ones, load, store_word
+from streamlearn.compiled.memory import count_ones, load, low_bits, store_word
 from streamlearn.hashing.numbers import MINUS, write_integer
-from streamlearn.readers.scanning import NEWLINE, QUOTE, low_bits
+from streamlearn.readers.scanning import NEWLINE, QUOTE
 
 NOT_PLAIN = 1 << 60
 _BACKSLASH, _COMMA, _COLON, _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"\\,:{}[]"

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import mmap
 import tempfile
 from collections.abc import Generator, Iterator
 from typing import Any, BinaryIO
@@ -29,7 +30,7 @@ _PARQUET_MAGIC = b"PAR1"
 
 def _spool(stream: Stream, file: BinaryIO) -> Generator[None, None, None]:
     """Parquet keeps its index at the end, so what comes through a pipe goes to disk first."""
-    buffer = memoryview(bytearray(1 << 20))
+    buffer = memoryview(mmap.mmap(-1, 1 << 20))  # aligned, or some processors copy slowly
     while (count := stream.read_into(buffer, IDLE_SECONDS)) != 0:
         file.write(buffer[: count or 0])
         yield None

@@ -10,14 +10,14 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, int64, kernel
 from streamlearn.compiled.lanes import bits
-from streamlearn.compiled.memory import load, load_word
+from streamlearn.compiled.memory import load, load_word, low_bits
 from streamlearn.hashing.cells import ONE
 from streamlearn.hashing.murmur import hash_spans
 from streamlearn.hashing.numbers import COLON, EVERY_BYTE, ZERO, plain_decimal, scan_decimal
 from streamlearn.hashing.repeats import merge_repeats
 from streamlearn.hashing.vw_names import hash_names
 from streamlearn.readers.blocks import Block, TextOrigin
-from streamlearn.readers.scanning import NEWLINE, SPACE, append_marks, low_bits
+from streamlearn.readers.scanning import NEWLINE, SPACE, append_marks
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import RowSpans, read_targets, set_span
 from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Source, Spans
@@ -141,7 +141,8 @@ def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], i
     if schema.keeps_text:  # later steps overwrite the hashes
         fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
         text = functools.partial(_whole_names, names, count)
-        sources.append(Source(fields, np.full(count, ONE, np.uint8), hashes, hashes, hashes, text))
+        kinds = np.full(count, ONE, np.uint8)
+        sources.append(Source(fields, kinds, hashes, hashes, text, hashes, names))
     if schema.settings.merges_repeats:
         merge_repeats(features, size, scratch)
     targets = read_targets(schema, size, rows.faults, rows.labels, rows.weights, rows.bases)

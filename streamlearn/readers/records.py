@@ -11,10 +11,10 @@ import numpy as np
 from streamlearn import limits
 from streamlearn.compiled import Array, helper, inline, kernel
 from streamlearn.compiled.lanes import bits
-from streamlearn.compiled.memory import count_ones, load, trailing_zeros
+from streamlearn.compiled.memory import count_ones, load, low_bits, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.hashing.numbers import MINUS, ZERO, is_space
-from streamlearn.readers.scanning import NEWLINE, QUOTE, RETURN, append_marks, low_bits
+from streamlearn.readers.scanning import NEWLINE, QUOTE, RETURN, append_marks
 from streamlearn.rows import UNCLOSED_QUOTE
 
 _NEEDS_MORE, _UNCLOSED, _LITERAL = -1, -2, -3

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlearn.compiled import Array, inline, kernel
 from streamlearn.compiled.lanes import bits, convert
-from streamlearn.compiled.memory import count_ones, load, store
+from streamlearn.compiled.memory import count_ones, load, low_bits, store
 
 NEWLINE, RETURN, SPACE, TAB, QUOTE = b'\n\r \t"'
 
@@ -12,12 +12,6 @@ NEWLINE, RETURN, SPACE, TAB, QUOTE = b'\n\r \t"'
 _SET_BITS = np.array(
     [[*(bit for bit in range(8) if byte >> bit & 1), *[0] * 8][:8] for byte in range(256)], np.uint8
 ).ravel()
-
-
-@inline
-def low_bits(count: int) -> int:
-    """A mask of the first `count` of 64 bits."""
-    return -1 if count >= 64 else (1 << count) - 1
 
 
 @inline

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamlearn.compiled import Array, kernel
 from streamlearn.compiled.lanes import bits, lane, splat
-from streamlearn.compiled.memory import PADDING, load
+from streamlearn.compiled.memory import PADDING, load, low_bits
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.errors import DataError
 from streamlearn.fields import TEXT
@@ -17,7 +17,7 @@ from streamlearn.hashing.cells import WORDS, Cells, Described, describe_cells
 from streamlearn.hashing.murmur import hash_spans, murmur_of_code
 from streamlearn.hashing.numbers import POINT
 from streamlearn.readers.arrow_values import as_text, leaves, presence
-from streamlearn.readers.scanning import append_marks, low_bits
+from streamlearn.readers.scanning import append_marks
 from streamlearn.rows import Spans
 from streamlearn.sketches.keys import as_arrow, as_sequence, holds_keys, key_text
 
