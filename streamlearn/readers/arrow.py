@@ -1,6 +1,5 @@
 """Arrow record batches, from Parquet or from any data frame, as hashed rows."""
 
-import functools
 import itertools
 import math
 import re
@@ -27,6 +26,7 @@ from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import Column, read_targets
 from streamlearn.rows import Batch, Position
 
+_ROWS_SHOWN = 10_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -41,7 +41,10 @@ class TableOrigin:
         return f"{self.name}, row {self.start.offset + row + 1}"
 
     def raw(self, row: int) -> bytes:
-        return to_json(self.records.slice(row, 1).to_pylist()[0])
+        try:
+            return to_json(self.records.slice(row, 1).to_pylist()[0])
+        except (pa.ArrowException, ValueError, OverflowError):  # text not UTF-8, or a year too far
+            return f"({self.locate(row)}, which holds a value that cannot be shown)".encode()
 
     def position(self, row: int) -> Position:
         return self.start._replace(offset=self.start.offset + row)
@@ -92,7 +95,16 @@ class TableReader:
         return max(1, min(self.batch_rows, 3 * self._schema.block_size * rows // max(size, 1)))
 
     def piece(self, records: pa.RecordBatch, start: Position, bytes_read: int) -> Piece:
-        return functools.partial(self._parse, TableOrigin(self._source, records, start, bytes_read))
+        def parse() -> Batch:
+            try:
+                return self._parse(TableOrigin(self._source, records, start, bytes_read))
+            except pa.ArrowException as error:
+                raise DataError(
+                    f"{self._source} is damaged or cannot be read ({printable(str(error), 200)}); "
+                    "write or copy it again"
+                ) from None
+
+        return parse
 
     def _parse(self, origin: TableOrigin) -> Batch:
         schema, plan, records = self._schema, self._plan, origin.records
@@ -166,13 +178,17 @@ def read_frame(
     stream: pa.RecordBatchReader,
     source: str,
     schema: Schema,
-    look: Callable[[pa.RecordBatch], None] | None = None,
+    look: Callable[[pa.Table], None] | None = None,
 ) -> Iterator[Piece]:
-    """`look` is shown the first batch before the columns are given their roles."""
+    """`look` is shown the first rows before the columns are given their roles."""
     try:
-        head = list(itertools.islice(stream, 1))
-        if look and head:
-            look(head[0])
+        head, held = [], 0
+        for records in stream if look else ():
+            head.append(records)
+            if (held := held + len(records)) >= _ROWS_SHOWN:
+                break
+        if look:
+            look(pa.Table.from_batches(head, stream.schema).slice(0, min(held, _ROWS_SHOWN)))
         reader, first = TableReader(stream.schema, source, schema), 0
         for records in _coalesced(itertools.chain(head, stream), reader.batch_rows):
             step = reader.rows_a_batch(records.num_rows, records.nbytes)

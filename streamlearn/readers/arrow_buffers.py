@@ -13,6 +13,7 @@ from streamlearn.rows import Spans
 
 SIGNED, UNSIGNED, FLOATS, TICKS, OFFSETS, VIEWS = range(6)
 INTEGER_BYTES = 20  # the longest int64 or uint64
+EXACT_BELOW = 2.0**24, 2.0**53  # float32 and float64 hold every integer up to here
 _VIEW_BYTES, _LONGEST_IN_VIEW = 16, 12
 _BITS = np.array([1 << bit for bit in range(8)], np.uint8)
 _FORMS = {

@@ -12,7 +12,14 @@ from streamlearn.errors import DataError, printable
 from streamlearn.fields import CATEGORICAL, NUMERIC, ROLE_IN_LIST, TEXT, Fields
 from streamlearn.hashing.cells import Cells, Described
 from streamlearn.readers.arrow_buffers import FLOATS, TICKS, Buffers, buffers_of
-from streamlearn.readers.arrow_values import Leaf, as_text, decoded, readable_text, ticks_per_second
+from streamlearn.readers.arrow_values import (
+    Leaf,
+    as_text,
+    decoded,
+    readable_text,
+    spelled_floats,
+    ticks_per_second,
+)
 from streamlearn.readers.typed_cells import (
     VALUES_A_SMALL_INTEGER,
     ColumnJob,
@@ -69,16 +76,25 @@ class HashedColumns:
                 array, keys = array.dictionary, buffers_of(array.indices)
             else:
                 array = decoded(array)
+        if role >= TEXT and pa.types.is_floating(array.type):
+            array = spelled_floats(array)
         values = buffers_of(array)
         if values is None or not self._read_as_is(values, role):
             array, values = readable_text(array)
         self._alive.append(array)
         return values, keys or _NO_KEYS
 
+    def _unreadable(self, source: str, index: int, cause: str) -> DataError:
+        name, array, _ = self._columns[index]
+        return DataError(
+            f"{source}: column '{printable(name)}' of type {array.type} cannot be "
+            f"read ({printable(cause)}); leave it out with --ignore"
+        )
+
     def _plan(self, source: str) -> int:
         """Returns the number of cells. Lists' elements follow the columns."""
         end = self._stride * len(self._columns)
-        for index, (name, array, offsets) in enumerate(self._columns):
+        for index, (_, array, offsets) in enumerate(self._columns):
             role, seed = self._roles[index], self._seeds[index]
             place, lists = index * self._stride, (0, 0)
             if offsets is not None:
@@ -88,10 +104,7 @@ class HashedColumns:
             try:
                 values, keys = self._buffers(array, role)
             except pa.ArrowException as error:
-                raise DataError(
-                    f"{source}: column '{printable(name)}' of type {array.type} cannot be "
-                    f"read ({printable(str(error))}); leave it out with --ignore"
-                ) from None
+                raise self._unreadable(source, index, str(error)) from None
             ticks = ticks_per_second(array.type) if values.form == TICKS else 1
             self._jobs.append(ColumnJob(values, keys, role, seed, ticks, place, *lists))
         return end
@@ -110,7 +123,7 @@ class HashedColumns:
             array("floats", np.float64, room),
         )
 
-    def _describe(self, count: int) -> int:
+    def _describe(self, source: str, count: int) -> int:
         """Returns the number of words."""
         scratch, rows, jobs = self._scratch, self._rows, self._jobs
         values = sum(job.values.length + 1 + rows * bool(job.lists) for job in jobs)
@@ -119,11 +132,14 @@ class HashedColumns:
         self._entries = Described.reserve(scratch, "cells", entries, text_bytes)
         self._cells = scratch.array("cell entries", np.int32, count)
         table = np.array([job.flat() for job in jobs], np.int64, ndmin=2)[: len(jobs)]
-        return describe_columns(table, rows, self._work(), self._entries, self._cells)
+        words = describe_columns(table, rows, self._work(), self._entries, self._cells)
+        if words < 0:
+            raise self._unreadable(source, ~words, "it is damaged: a key is not in its dictionary")
+        return words
 
     def features(self, source: str, faults: Array) -> Features:
         count, width = self._plan(source), len(self._columns)
-        most = 2 * count + self._describe(count)
+        most = 2 * count + self._describe(source, count)
         features = Features.reserve(self._scratch, "batch", self._rows, most)
         places, fields = np.zeros((2, (width + 7) & -8), np.int32)
         places[:width], fields[:width] = np.arange(width) * self._stride, self._fields

@@ -8,7 +8,14 @@ import pyarrow as pa
 
 from streamlearn.compiled import Array
 from streamlearn.compiled.scratch import Scratch
-from streamlearn.readers.arrow_buffers import FLOATS, TICKS, Buffers, buffers_of, read_text
+from streamlearn.readers.arrow_buffers import (
+    EXACT_BELOW,
+    FLOATS,
+    TICKS,
+    Buffers,
+    buffers_of,
+    read_text,
+)
 from streamlearn.rows import Aside, Spans
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -146,6 +153,17 @@ def readable_text(array: pa.Array) -> tuple[pa.Array, Buffers]:
     while (buffers := buffers_of(array)) is None or buffers.form in (FLOATS, TICKS):
         array = array.cast(pa.large_binary() if is_text(array.type) else pa.large_string())
     return array, buffers
+
+
+def spelled_floats(array: pa.Array) -> pa.Array:
+    """For reading as words: NaN is null, and a whole number keeps its digits, as an id must."""
+    values = numbers(array, np.float64)
+    exact_below = EXACT_BELOW[array.type.byte_width // 8]
+    is_whole = (np.abs(values) < exact_below) & (values == np.floor(values))
+    wholes = pa.array(np.where(is_whole, values, 0).astype(np.int64)).cast(pa.large_string())
+    is_null = ~presence(array) | np.isnan(values)
+    places = pa.array(np.arange(len(array)) + len(array) * is_whole, mask=is_null)
+    return pa.concat_arrays([array.cast(pa.large_string()), wholes]).take(places)
 
 
 def as_text(array: pa.Array, scratch: Scratch, name: str) -> Spans:

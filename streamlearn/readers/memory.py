@@ -15,7 +15,7 @@ from streamlearn.readers.targets import Column, Weighted
 
 log = logging.getLogger("streamlearn")
 
-_COMPARED_ROWS, _TELLING_ROWS, _TELLING_OTHERS = 10_000, 100, 5
+_TELLING_ROWS, _TELLING_OTHERS = 100, 5
 
 
 def is_bulk(data: Any) -> bool:
@@ -51,10 +51,10 @@ class _GivenLabels:
         return labels if self._weights is None else Weighted(labels, self._weights[first:][:rows])
 
     def leave_out_copies(self, records: Any) -> None:
-        """Among the columns of the first Arrow batch, those that equal y beyond chance."""
+        """Of the first rows, as an Arrow table, the columns that equal y beyond chance."""
         import pyarrow as pa
 
-        labels = self._labels.slice(0, min(len(records), _COMPARED_ROWS))
+        labels = self._labels.slice(0, len(records))
         if len(labels) < _TELLING_ROWS or self._schema.purpose is not Purpose.TRAIN:
             return
         lengths = 8, _TELLING_ROWS, len(labels)  # lists compare across types, but are slow to make

@@ -34,14 +34,17 @@ def group_sizes(file: Any) -> list[int]:
     return [group.num_rows for group in _groups(pq.read_metadata(file))]
 
 
-def _few_valued_columns(metadata: pq.FileMetaData) -> list[str]:
+def _few_valued_columns(file: Any, metadata: pq.FileMetaData) -> list[int]:
     """Text columns that are faster to read as dictionaries; one with many values is slower."""
     if metadata.num_rows < _LARGE_GROUP_ROWS * max(metadata.num_row_groups, 1):
         return []
+    # `group.column` aborts the process if the footer is damaged; opening the columns raises.
+    opened = pq.ParquetFile(file, metadata=metadata, buffer_size=_READ_BYTES, pre_buffer=False)
+    next(opened.reader.iter_batches(0, [0], use_threads=False), None)
     group = metadata.row_group(0)
     return [
-        chunk.path_in_schema
-        for chunk in map(group.column, range(group.num_columns))
+        number
+        for number, chunk in enumerate(map(group.column, range(group.num_columns)))
         if chunk.physical_type == "BYTE_ARRAY"
         and chunk.has_dictionary_page
         and "." not in chunk.path_in_schema
@@ -69,11 +72,13 @@ def read_parquet(
     try:
         metadata = pq.read_metadata(file)
         sizes = [group.num_rows for group in _groups(metadata)]
+        if sum(sizes) != metadata.num_rows:
+            raise pa.ArrowInvalid("its counts of rows disagree")
         are_tiny = len(sizes) > 1 and max(sizes) < _TINY_GROUP_ROWS
         parquet = pq.ParquetFile(
             file,
             metadata=metadata,
-            read_dictionary=_few_valued_columns(metadata),
+            read_dictionary=_few_valued_columns(file, metadata),
             buffer_size=0 if are_tiny else _READ_BYTES,
             pre_buffer=are_tiny,
             page_checksum_verification=True,
@@ -109,7 +114,7 @@ def read_parquet(
                 yield reader.piece(records, place, size * row // metadata.num_rows)
             if row >= end:
                 break
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(
             f"{source} is damaged or not Parquet ({printable(str(error).strip(), 200)}); "
             "write or copy it again"

@@ -28,6 +28,7 @@ from streamlearn.hashing.emitting import emit, emit_eight
 from streamlearn.hashing.instants import hash_instant
 from streamlearn.hashing.numbers import POINT
 from streamlearn.readers.arrow_buffers import (
+    EXACT_BELOW,
     FLOATS,
     TICKS,
     UNSIGNED,
@@ -125,7 +126,7 @@ def needs_text(column: Buffers, whole_only: bool, present: Array, floats: Array)
     """Whether some float's features depend on how it is spelled, as those of huge ones do."""
     read_presence(column, present)
     read_floats(column, floats)
-    exact_below, found = 2.0**24 if column.width == 4 else 2.0**53, 0
+    exact_below, found = EXACT_BELOW[column.width // 8], 0
     for i in range(column.length):
         size = abs(floats[i])
         found |= present[i] & ((size >= exact_below) | (whole_only & (size > np.floor(size))))
@@ -181,7 +182,9 @@ def _describe_values(
 
 @kernel
 def describe_columns(jobs: Array, rows: int, work: ColumnWork, out: Described, cells: Array) -> int:
-    """Fill in the entries and the cells. Returns the length of out.words."""
+    """Fill in the entries and the cells. Returns the length of out.words, or ~column for one with
+    a key beyond its dictionary, which Arrow does not look for in a damaged Parquet file.
+    """
     out.kinds[0], entry, words = NOTHING, int64(1), int64(0)
     for column in range(len(jobs)):
         job = _job(jobs[column])
@@ -190,9 +193,13 @@ def describe_columns(jobs: Array, rows: int, work: ColumnWork, out: Described, c
         if job.keys.width:
             read_presence(job.keys, work.present)
             read_integers(job.keys, work.integers)
+        strays = 0
         for i in range(count):
             key = work.integers[i] if has_keys or job.keys.width else i
             cells[job.place + i] = (entry + key) & -int64(work.present[i])
+            strays |= (key | (added - 1 - key)) & -int64(work.present[i])
+        if strays < 0:
+            return ~column
         entry += added
         for i in range(count if has_keys and job.values.form == FLOATS else 0):
             if not math.isnan(work.floats[i]):

@@ -170,4 +170,43 @@ def test_a_column_that_equals_y_is_no_feature(kind, caplog):
     y = frame["t"].to_numpy().astype(kind)
     assert sl.Learner(bits=10).learn(frame, y).auc < 0.6
     assert "'t' equals y" in caplog.text
+    chunked = pa.Table.from_batches(pa.table(frame).to_batches(30))
+    assert sl.Learner(bits=10).learn(chunked, y).auc < 0.6
     assert sl.Learner(bits=10, categorical="t").learn(frame, y).auc > 0.99
+
+
+@pytest.mark.parametrize("others", [[], [0.5]])
+def test_floats_read_as_words_keep_the_digits_of_ids_whatever_their_neighbours(others):
+    found = features(pa.table({"x": [12345678901.0, np.nan, None, *others]}), text="x")
+    texts = ["12345678901", "", "", *map(str, others)]
+    assert found == features(pa.table({"x": texts}), text="x")
+
+
+@pytest.mark.parametrize("key", [2, -1, 2**40])
+@pytest.mark.parametrize("settings", [{}, {"text": "x"}, {"tag": "x"}])
+def test_a_key_beyond_its_dictionary_is_an_error(key, settings):
+    column = pa.DictionaryArray.from_arrays([0, 1, key], ["a", "b"], safe=False)
+    with pytest.raises(sl.DataError, match="cannot be read"):
+        features(pa.table({"a": [1, 2, 3], "x": column}), **settings)
+
+
+def test_a_bad_row_is_reported_even_if_python_cannot_hold_its_values():
+    table = pa.table({"label": [7], "x": pa.array([2**60], pa.timestamp("ms"))})
+    with pytest.raises(sl.DataError, match="the label is not"):
+        sl.Learner(bits=8).learn(table)
+
+
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [
+        (b"\x16\x90\x4e\x19\x1c", b"\x16\x90\x4d\x19\x1c"),  # the file's count of rows
+        (b"\x25\x02\x18\x04site", b"\x25\x00\x18\x04site"),  # whether the column has nulls
+        (b"site", b"sit\xff"),
+    ],
+)
+def test_a_damaged_parquet_footer_is_an_error(sound, damaged):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"site": ["a", None] * 2500}), file, store_schema=False)
+    assert sound in file.getvalue()
+    with pytest.raises(sl.DataError, match="damaged or not Parquet"):
+        features(file.getvalue().replace(sound, damaged))
