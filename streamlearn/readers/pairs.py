@@ -124,6 +124,12 @@ def _whole_names(names: Spans, count: int) -> Spans:
     return whole
 
 
+def token_source(features: Features, count: int, names: Spans, text: Callable[[], Spans]) -> Source:
+    """Hashed tokens, copied because later steps overwrite the hashes."""
+    fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
+    return Source(fields, np.full(count, ONE, np.uint8), hashes, hashes, text, hashes, names)
+
+
 def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], int]) -> Batch:
     """`parse` takes the marks, fills in the tokens, and returns the number of rows."""
     scratch, data = schema.scratch, block.data
@@ -138,11 +144,9 @@ def parse_pairs(block: Block, schema: Schema, parse: Callable[[Array, Tokens], i
         hash_spans(*names, count, features.hashes)
     else:
         hash_names(names, count, features.hashes, schema.settings.hashing == "vw")
-    if schema.keeps_text:  # later steps overwrite the hashes
-        fields, hashes = features.fields[:count].copy(), features.hashes[:count].copy()
+    if schema.keeps_text:
         text = functools.partial(_whole_names, names, count)
-        kinds = np.full(count, ONE, np.uint8)
-        sources.append(Source(fields, kinds, hashes, hashes, text, hashes, names))
+        sources.append(token_source(features, count, names, text))
     if schema.settings.merges_repeats:
         merge_repeats(features, size, scratch)
     targets = read_targets(schema, size, rows.faults, rows.labels, rows.weights, rows.bases)

@@ -12,6 +12,7 @@ from streamlearn.errors import UsageError
 from streamlearn.hashing.murmur import hash_spans
 from streamlearn.readers.arrow_buffers import INTEGER_BYTES, spell_integers
 from streamlearn.readers.blocks import Piece
+from streamlearn.readers.pairs import token_source
 from streamlearn.readers.schema import Schema
 from streamlearn.readers.targets import read_targets
 from streamlearn.rows import BAD_VALUE, HUGE_VALUE, Batch, Features, Position, Spans
@@ -52,6 +53,7 @@ def _parse(whole: Any, first: int, last: int, schema: Schema) -> Batch:
     names = Spans.reserve(scratch, "column", data, count)
     spell_integers(matrix.indices.astype(np.int64), count, True, names)
     hash_spans(*names, count, features.hashes)
+    sources = [token_source(features, count, names, lambda: names)] if schema.keeps_text else []
     faults = scratch.array("faults", np.uint8, rows)
     faults[:rows] = 0
     bad = np.flatnonzero(~(np.abs(matrix.data) <= limits.VALUE))
@@ -61,7 +63,7 @@ def _parse(whole: Any, first: int, last: int, schema: Schema) -> Batch:
     labels = schema.given_labels(first, rows) if schema.given_labels else None
     targets = read_targets(schema, rows, faults, labels)
     origin = _MatrixOrigin(matrix, first)
-    return Batch(rows, features, schema.namespaces, targets, None, origin, has_values=True)
+    return Batch(rows, features, schema.namespaces, targets, None, origin, True, sources.copy)
 
 
 def read_sparse(matrix: Any, schema: Schema) -> Iterator[Piece]:

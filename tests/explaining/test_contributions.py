@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import streamlearn as sl
 from data_gen import Log
@@ -121,6 +122,14 @@ def test_a_whole_table_is_explained_as_its_rows_are(settings):
     for number, row in enumerate(table.slice(0, 30).to_pylist()):
         its = found[found["row"] == number]
         assert list(zip(its["name"], its["contribution"], strict=True)) == model.explain(row)
+
+
+def test_a_sparse_matrix_is_explained_as_its_libsvm_lines_are():
+    matrix, model = scipy.sparse.csr_array([[0, 2.0, 0, 1], [3, 0, 0, 0]]), sl.Learner(bits=12)
+    model.learn(matrix, [1, 0])
+    found = model.contributions(matrix)
+    assert set(found["name"].to_pylist()) == {"0", "1", "3", "(intercept)"}
+    assert found == model.contributions(io.StringIO("1 1:2 3:1\n0 0:3\n"))
 
 
 def test_bad_rows_keep_their_numbers_and_top_sums_the_rest():
