@@ -17,7 +17,6 @@ from streamlearn.compiled.lanes import (
     bits,
     convert,
     lane,
-    permute,
     splat,
     view,
     where,
@@ -25,6 +24,7 @@ from streamlearn.compiled.lanes import (
 from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
 from streamlearn.compiled.scratch import Scratch
 from streamlearn.fields import CATEGORICAL, CELL_RULE, NUMERIC, TEXT
+from streamlearn.hashing.digits import FOUR_BYTES, are_digits, split_digits, value_of
 from streamlearn.hashing.instants import NOT_AN_INSTANT, hash_instant, scan_instant
 from streamlearn.hashing.murmur import load_spans, murmur, murmur_of_code, murmur_one
 from streamlearn.hashing.numbers import (
@@ -56,9 +56,7 @@ _OCTAVE, _ZERO_OCTAVE, _SIXTEENTH = 0x01FF, 0x03FF, 0x04FF
 _SIXTEENTHS = 2 ** (np.arange(17) / 16)
 _LEAST_NORMAL = 2.0**-1022
 _HIGH_BITS = EVERY_BYTE * 0x80
-_EVERY = 0x01010101
 _TRUE, _FALS, _NAN = (int.from_bytes(word, "little") for word in (b"true", b"fals", b"\0nan"))
-_SCALE_OF_HEAD = np.array([1, 1, 1, 1, 10, 100, 1000, 10_000], np.int32)  # by digits, less one
 
 
 class Cells(NamedTuple):
@@ -158,49 +156,24 @@ def _describe_one(
 
 
 @inline
-def _split_digits(words: Lanes, negative: Lanes, sizes: Lanes) -> tuple[Lanes, Lanes]:
-    """1 to 8 bytes as digits, a minus as 0: the first four and the rest, aligned to the top."""
-    head, rest = convert(words, np.uint32), convert(words >> 32, np.uint32)
-    unused = view((0 - sizes) & 3, np.uint32) << 3
-    sign = where(negative, splat(MINUS ^ ZERO, np.uint32, 8), 0)
-    head, rest = head ^ (_EVERY * ZERO) ^ sign, rest ^ (_EVERY * ZERO)
-    return where(sizes > 4, head, head << unused), where(sizes > 4, rest << unused, 0)
-
-
-@inline
-def _are_digits(head: Lanes, rest: Lanes) -> Lanes:
-    return (head + _EVERY * 0x76 | head | rest + _EVERY * 0x76 | rest) & (_EVERY * 0x80) == 0
-
-
-@inline
-def _value_of_four(digits: Lanes) -> Lanes:
-    pairs = view((digits << 3) + (digits << 1) + (digits >> 8), np.int32)
-    return (pairs & 0xFF) * 100 + (pairs >> 16 & 0xFF)
-
-
-@inline
-def _value_of(head: Lanes, rest: Lanes, sizes: Lanes) -> Lanes:
-    scale = permute(load(_SCALE_OF_HEAD, 0, 8), (sizes - 1) & 7)
-    return _value_of_four(head) * scale + _value_of_four(rest)
-
-
-@inline
 def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Which cells are integers of up to 16 bytes, their octave codes, and which may be unusual."""
     words, sizes = load_word(data, starts), where(lengths > 8, 8, lengths)
     four = convert(words, np.int32)
-    first, lowered = four & 0xFF, four | _EVERY * 0x20
+    first, lowered = four & 0xFF, four | FOUR_BYTES * 0x20
     negative = first == MINUS
-    head, rest = _split_digits(words, negative, sizes)
+    minus_to_zero = where(negative, splat(MINUS ^ ZERO, np.uint32, 8), 0)
+    head, rest = split_digits(words, sizes, minus_to_zero)
     padded = (where(negative, four >> 8, four) & 0xFF == ZERO) & (lengths > 1)
-    integer = _are_digits(head, rest) & ~padded & (lengths > convert(negative, np.int32))
-    value = _value_of(head, rest, sizes)
+    integer = are_digits(head, rest) & ~padded & (lengths > convert(negative, np.int32))
+    value = value_of(head, rest, sizes)
     # Clearing lower bits keeps float32's rounding from reaching the next power of two.
     octave = (view(convert(value & ~(value >> 8), np.float32), np.int32) >> 23) - 127
 
     is_word = (lengths <= 5) & ((lowered == _TRUE) | (lowered == _FALS) | (lowered << 8 == _NAN))
-    below_zero = (head | head >> 1) & ~(head >> 2) | (rest | rest >> 1) & ~(rest >> 2)
-    punctuated = negative | (below_zero & (_EVERY * 0x10) != 0) | (four & 0xFF0000 == COLON << 16)
+    in_bit_four = (head | head >> 1) & ~(head >> 2) | (rest | rest >> 1) & ~(rest >> 2)
+    has_byte_below_zero = in_bit_four & (FOUR_BYTES * 0x10) != 0
+    punctuated = negative | has_byte_below_zero | (four & 0xFF0000 == COLON << 16)
     last = view(where(sizes > 4, rest, head) >> 24, np.int32) ^ ZERO
     unusual = is_word | ((first <= NINE) & punctuated) | (last <= 32)  # as 1.5 or 12:30:45 are
     if bits(lengths > 8):
@@ -210,13 +183,13 @@ def _classify(data: Array, starts: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes,
         integer &= lengths <= 16
         if bits(integer & (lengths > 8)):
             sizes, eights = lengths - 8, splat(8, np.int32, 8)
-            head, rest = _split_digits(words, negative, sizes)
-            whole = convert(_value_of(head, rest, sizes), np.float64) * 1e8
-            head, rest = _split_digits(ending, eights < 0, eights)
-            whole += convert(_value_of(head, rest, eights), np.float64)
+            head, rest = split_digits(words, sizes, minus_to_zero)
+            whole = convert(value_of(head, rest, sizes), np.float64) * 1e8
+            head, rest = split_digits(ending, eights, 0)
+            whole += convert(value_of(head, rest, eights), np.float64)
             exponent = convert(view(whole, np.int64) >> 52, np.int32)
             octave = where(lengths > 8, exponent - 1023, octave)
-            integer &= _are_digits(head, rest) | (lengths <= 8)
+            integer &= are_digits(head, rest) | (lengths <= 8)
     code = (octave << 16) + (convert(negative, np.int32) << 8) + _OCTAVE
     return integer, view(where(octave < 0, _ZERO_OCTAVE, code), np.uint32), unusual & ~integer
 

@@ -4,11 +4,12 @@ import mmh3
 import numpy as np
 
 from streamlearn import limits
-from streamlearn.compiled import Array, helper, inline, int64, kernel
-from streamlearn.compiled.lanes import Lanes, bits, convert, view, where
+from streamlearn.compiled import Array, helper, int64, kernel
+from streamlearn.compiled.lanes import bits, view, where
 from streamlearn.compiled.memory import load, load_word, store, trailing_zeros
+from streamlearn.hashing.digits import are_digits, split_digits, value_of
 from streamlearn.hashing.murmur import load_spans, murmur_from, murmur_one
-from streamlearn.hashing.numbers import EVERY_BYTE, ZERO, is_digit
+from streamlearn.hashing.numbers import ZERO, is_digit
 from streamlearn.rows import Spans
 
 
@@ -30,28 +31,15 @@ def hash_name(data: Array, start: int, length: int, seed: int, reads_digits: boo
     return (value + seed) & 0xFFFFFFFF
 
 
-@inline
-def _four_digits(digits: Lanes) -> Lanes:
-    return (((digits * (10 << 8 | 1)) >> 8) & 0x00FF00FF) * (100 << 16 | 1) >> 16
-
-
-@inline
-def _as_number(words: Lanes, lengths: Lanes) -> tuple[Lanes, Lanes]:
-    """Whether up to eight bytes are all digits, and their value; in 32-bit lanes, for speed."""
-    unused = view(where(lengths < 8, 64 - (lengths << 3), 0) & 63, np.uint32)
-    digits = (words ^ (EVERY_BYTE * ZERO)) << convert(unused, np.uint64)
-    high, low = convert(digits, np.uint32), convert(digits >> 32, np.uint32)
-    others = (high | (high + 0x76767676) | low | (low + 0x76767676)) & 0x80808080
-    return others == 0, _four_digits(high) * 10_000 + _four_digits(low)
-
-
 @kernel
 def hash_names(names: Spans, count: int, hashes: Array, reads_digits: bool) -> None:
     """Replace each seed in `hashes` with `hash_name` of its name."""
     for at in range(0, count, 8):
         first, lengths = load_spans(names.starts, names.lengths, at, count)
         seeds, words = load(hashes, at, 8), load_word(names.data, first)
-        all_digits, value = _as_number(words, lengths)
+        sizes = where(lengths > 8, 8, lengths)
+        head, rest = split_digits(words, sizes, 0)
+        all_digits, value = are_digits(head, rest), view(value_of(head, rest, sizes), np.uint32)
         is_number = all_digits & (lengths > (0 if reads_digits else limits.LINE_BYTES))
         plain = where(is_number & (lengths <= 8), seeds + value, seeds)
         is_murmured, long = ~is_number & (lengths > 0), bits(is_number & (lengths > 8))

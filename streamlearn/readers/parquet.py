@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamlearn.errors import DataError, printable
+from streamlearn.pipeline import default_threads
 from streamlearn.readers.arrow import TableReader
 from streamlearn.readers.arrow_values import leaves
 from streamlearn.readers.blocks import Piece
@@ -100,7 +101,8 @@ def read_parquet(
         # Each column of a tiny group costs more to open than to decode. So a batch's groups are
         # fetched in one read, and its columns are opened side by side.
         step = max(batch_rows // max(*sizes, 1) if are_tiny else len(groups), 1)
-        in_threads = are_tiny and schema.settings.threads != 1
+        # So are any columns from four cores on, where the others would wait for one that decodes.
+        in_threads = (schema.settings.threads or default_threads()) > (1 if are_tiny else 3)
         batches = (
             parquet.iter_batches(batch_rows, groups[at : at + step], needed, in_threads)
             for at in range(0, len(groups), step)

@@ -180,6 +180,14 @@ def _describe_values(
     return count, words, has_keys
 
 
+@inline
+def _has_stray_key(work: ColumnWork, count: int, entries: int) -> bool:
+    signs = 0
+    for i in range(count):
+        signs |= (work.integers[i] | (entries - 1 - work.integers[i])) & -int64(work.present[i])
+    return signs < 0
+
+
 @kernel
 def describe_columns(jobs: Array, rows: int, work: ColumnWork, out: Described, cells: Array) -> int:
     """Fill in the entries and the cells. Returns the length of out.words, or ~column for one with
@@ -193,13 +201,11 @@ def describe_columns(jobs: Array, rows: int, work: ColumnWork, out: Described, c
         if job.keys.width:
             read_presence(job.keys, work.present)
             read_integers(job.keys, work.integers)
-        strays = 0
+            if _has_stray_key(work, count, added):
+                return ~column
         for i in range(count):
             key = work.integers[i] if has_keys or job.keys.width else i
             cells[job.place + i] = (entry + key) & -int64(work.present[i])
-            strays |= (key | (added - 1 - key)) & -int64(work.present[i])
-        if strays < 0:
-            return ~column
         entry += added
         for i in range(count if has_keys and job.values.form == FLOATS else 0):
             if not math.isnan(work.floats[i]):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamlearn as sl
+from data_gen import Log
 from tests.hashing import twin
 from tests.readers.reading import features
 
@@ -210,3 +211,8 @@ def test_a_damaged_parquet_footer_is_an_error(sound, damaged):
     assert sound in file.getvalue()
     with pytest.raises(sl.DataError, match="damaged or not Parquet"):
         features(file.getvalue().replace(sound, damaged))
+
+
+def test_columns_that_are_decoded_side_by_side_give_the_same_rows():
+    pq.write_table(Log().table(5000), file := io.BytesIO())
+    assert features(file.getvalue(), threads=4) == features(file.getvalue(), threads=1)
