@@ -7,6 +7,7 @@ import numpy as np
 from streamlearn.compiled.kernels import inline
 from streamlearn.compiled.lanes import Lanes, convert, halves, lane, view, where
 
+POSITIONS = np.arange(8, dtype=np.int32)  # to load as lanes that hold their own index
 _LN2 = math.log(2)
 
 

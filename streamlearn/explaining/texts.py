@@ -82,10 +82,8 @@ def replaced(texts: Spans, places: Array, others: Spans) -> Spans:
 
 def decoded(texts: Spans, places: Array) -> list[str]:
     """Bytes that are not UTF-8 become escapes."""
-    data, chosen = (
-        texts.data.data,
-        zip(texts.starts[places].tolist(), texts.lengths[places].tolist(), strict=True),
-    )
+    data = texts.data.data
+    chosen = zip(texts.starts[places].tolist(), texts.lengths[places].tolist(), strict=True)
     return [
         str(data[start : start + length], "utf-8", "backslashreplace") for start, length in chosen
     ]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamlearn.compiled import Array, inline, int64, kernel
+from streamlearn.compiled.functions import POSITIONS
 from streamlearn.compiled.lanes import (
     Lanes,
     bits,
@@ -28,7 +29,6 @@ from streamlearn.hashing.cells import (
     Described,
     describe_cells,
 )
-from streamlearn.hashing.murmur import POSITIONS
 from streamlearn.rows import Features, Source
 
 # For each choice among four cells' first hashes (0 to 3) and second ones (4 to 7): their numbers,

@@ -3,10 +3,9 @@
 import numpy as np
 
 from streamlearn.compiled import Array, helper, inline, int64, kernel
+from streamlearn.compiled.functions import POSITIONS
 from streamlearn.compiled.lanes import Lanes, bits, convert, lane, splat, view, where
 from streamlearn.compiled.memory import load, load_word, store
-
-POSITIONS = np.arange(8, dtype=np.int32)
 
 
 @inline

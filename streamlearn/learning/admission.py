@@ -6,9 +6,10 @@ The stand-in is the "rare" value of the feature's field or, for a cross, of its 
 import numpy as np
 
 from streamlearn.compiled import Array, int64, kernel, tables
+from streamlearn.compiled.functions import POSITIONS
 from streamlearn.compiled.lanes import lane, splat, where
 from streamlearn.compiled.memory import gather, load, store
-from streamlearn.hashing.murmur import POSITIONS, murmur_of_code
+from streamlearn.hashing.murmur import murmur_of_code
 from streamlearn.hashing.spaces import CROSS
 from streamlearn.rows import Features
 from streamlearn.settings import Settings

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, float64, helper, inline, int64, kernel
-from streamlearn.compiled.functions import clamp, lane_sum
+from streamlearn.compiled.functions import POSITIONS, clamp, lane_sum
 from streamlearn.compiled.lanes import convert, splat, sqrt, view, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.hashing.murmur import avalanche
@@ -50,7 +50,6 @@ from streamlearn.rows import Features, Targets
 
 FACTOR_LOSSES = ("logistic", "hinge", "squared")
 _LOGISTIC, _HINGE, _SQUARED = range(3)
-_LANE = np.arange(8, dtype=np.int32)
 _LEAST_VARIANCE = 1e-12
 _WIDEST_GATE = 4.0  # one very heavy row could otherwise throw a gate anywhere
 _WILDEST_MISS, _UNIT_MEMORY = 30.0, 10_000  # in units, and in rows
@@ -80,7 +79,7 @@ def _draw_vectors(rule: FactorRule, table: FactorTable, key: int, home: int, fir
     for g in range(first, len(table.column_seeds)):
         pair = avalanche(own + table.column_seeds[g])
         for k in range(0, table.length, 4):
-            places = load(_LANE, 0, 4) + k
+            places = load(POSITIONS, 0, 4) + k
             drawn = view(avalanche(pair + view(places, np.uint32) * 0x9E3779B1), np.int32)
             values = where(places < rule.factors, convert(drawn, np.float32) * size, 0)
             store(table.vectors, start + g * table.length + k, values)
@@ -162,7 +161,7 @@ def _step_vectors(
             factor = float32(pull) * u * sums.scales[f]
             itself = u * sums.norms[f] * _eagerness(rule, table, f, f)
             own, row = f * length, f * width
-            places = view(load(_LANE, 0, 8) - own, np.uint32)
+            places = view(load(POSITIONS, 0, 8) - own, np.uint32)
             ahead = members.starts[min(m + 2, count - 1)] + HEADER + width
             for j in range(0, width, 8):
                 prefetch(vectors, ahead + j)

@@ -29,18 +29,12 @@ class Names(NamedTuple):
 @inline
 def name_key(data: Array, start: int, length: int, parent: int) -> int:
     """64 bits for a name below the name `parent` (0 at the top); exact for a short top name."""
-    if length < 8 and parent == 0:
-        return _tail(data, start, length)
     key = parent
     while length >= 8:
         key = _stir(_stir(key) ^ load_word(data, start))
         start, length = start + 8, length - 8
-    return _stir(key) ^ _tail(data, start, length)
-
-
-@inline
-def _tail(data: Array, start: int, length: int) -> int:
-    return load_word(data, start) & ((1 << 8 * length) - 1) | (length + 1) << 56
+    tail = load_word(data, start) & ((1 << 8 * length) - 1) | (length + 1) << 56
+    return _stir(key) ^ tail if key else tail
 
 
 @inline

@@ -30,7 +30,7 @@ def _find_columns(keys: Array, width: int, out: Array) -> None:
 def columns_of(counters: Array, keys: Array) -> Array:
     """Each key's column in each row, until this thread asks again. Rows go on past the keys.
 
-    Kernels that had to work these out between their loads and stores would take twice as long.
+    Working them out ahead keeps the arithmetic from between a kernel's loads and stores.
     """
     (depth, width), length = counters.shape, len(keys) + LOOKAHEAD
     out = _scratch.array("columns", np.uint32, depth * length)[: depth * length].reshape(depth, -1)

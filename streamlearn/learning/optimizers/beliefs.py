@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlearn.compiled import Array, float32, helper, inline, int64
+from streamlearn.compiled.functions import POSITIONS
 from streamlearn.compiled.lanes import Lanes, bits, lane, splat, view, where
 from streamlearn.compiled.memory import load, store
 from streamlearn.hashing.spaces import INTERCEPT
@@ -24,7 +25,6 @@ LANES = 6
 EVIDENCE, SIZE, CONSTANT = 6, 7, 7  # places in a slot; the last is the intercept's
 KEPT_GAINS = 1024  # features whose x/τ is kept from scoring to learning
 ONE = 0x3F800000  # a float32's bits rise with its logarithm; these are the bits of 1
-_INDEX = np.arange(8, dtype=np.int32)
 _INDICATORS, _ANY, _RESIZED = range(3)  # what a walk knows of a row's values
 _GROWTH, _UNLIKE = float32(10), float32(1000)
 
@@ -41,12 +41,12 @@ class Priors(NamedTuple):
 
 @inline
 def is_lane(k: int) -> Lanes:
-    return load(_INDEX, 0, 8) == k
+    return load(POSITIONS, 0, 8) == k
 
 
 @inline
 def of_models(lanes: Lanes, otherwise: Any) -> Lanes:
-    return where(load(_INDEX, 0, 8) < LANES, lanes, otherwise)
+    return where(load(POSITIONS, 0, 8) < LANES, lanes, otherwise)
 
 
 @inline
@@ -73,7 +73,7 @@ def _are_indicators(row: Row) -> bool:
     others = 0
     for i in range(row.start, row.end, 8):
         x = load(row.values, i, 8)
-        others |= bits((x * x != 1) & (load(_INDEX, 0, 8) < row.end - i))
+        others |= bits((x * x != 1) & (load(POSITIONS, 0, 8) < row.end - i))
     return others == 0
 
 

@@ -1,15 +1,13 @@
 """Eight features at a time, for slots of four float32: each of the four becomes a vector."""
 
-import numpy as np
-
 from streamlearn.compiled import Array, inline, int64
+from streamlearn.compiled.functions import POSITIONS
 from streamlearn.compiled.lanes import Lanes, bits, halves, join, where
 from streamlearn.compiled.memory import load, prefetch, store
 from streamlearn.compiled.transposition import transposed
 from streamlearn.learning.optimizers.contract import Row
 
 Columns = tuple[Lanes, Lanes, Lanes, Lanes]
-_PLACES = np.arange(8, dtype=np.int32)
 
 
 @inline
@@ -32,7 +30,7 @@ def read_eight(table: Array, row: Row, i: int) -> tuple[Lanes, Columns]:
     ahead = (i + 2 * row.lookahead + row.end) >> 1
     for k in range(4):
         prefetch(table, 4 * int64(row.slots[min(ahead + k, row.end + row.lookahead - 1)]))
-    values = where(load(_PLACES, 0, 8) < row.end - i, load(row.values, i, 8), 0)
+    values = where(load(POSITIONS, 0, 8) < row.end - i, load(row.values, i, 8), 0)
     first, second = _pair(table, row, i), _pair(table, row, i + 1)
     return values, transposed((first, second, _pair(table, row, i + 2), _pair(table, row, i + 3)))
 
